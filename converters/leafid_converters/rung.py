@@ -1,0 +1,134 @@
+"""Converts one rung: verify, repair, or refuse."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from leafid.frames import Pixels
+from leafid.model_file import ModelFile, Settings
+from leafid_converters.calibration import equalised, typical_crops
+from leafid_converters.evidence import TOLERATED_LOSS, Comparison, Evidence
+from leafid_converters.lean import lean
+from leafid_converters.metadata import classifier_metadata
+from leafid_converters.parts import Parts
+from leafid_converters.splice import joined
+from leafid_trainer.graph import Array, rung_nodes
+from leafid_trainer.output_layer import OutputLayer, squared_errors
+from leafid_trainer.run import Run
+
+# In crops: how strongly a refit is held to the float layer.
+_REFIT_PRIOR = 300
+
+
+@dataclass(frozen=True)
+class ConvertedRung:
+    model: ModelFile
+    method: str
+    comparison: Comparison
+    """With the output layer that never saw the validation pictures; or of the file itself, where that fails."""
+    errors: Array
+    """The squared error of each validation picture, after conversion."""
+
+    @property
+    def refused(self) -> bool:
+        return self.comparison.surely_lost
+
+
+def refitter(wanted: Array, found: Array) -> Callable[[OutputLayer], OutputLayer]:
+    """A function that makes a layer give for the `found` features what it gave for the `wanted` ones."""
+    centre, drift = found.mean(axis=0), (wanted - found).mean(axis=0)
+    centred = (found - centre).astype(np.float64)
+    products = centred.T @ centred
+    spread = np.diag(products) / len(found)
+    factor = linalg.cho_factor(products + np.diag(_REFIT_PRIOR * (spread + 1e-3 * spread.mean() + 1e-9)))
+
+    def refit(layer: OutputLayer) -> OutputLayer:
+        change = linalg.cho_solve(factor, centred.T @ ((wanted - found - drift) @ layer.projection))
+        offset = layer.offset + drift @ layer.projection - centre @ change
+        return replace(
+            layer, projection=(layer.projection + change).astype(np.float32), offset=offset.astype(np.float32)
+        )
+
+    return refit
+
+
+class RungConverter:
+    def __init__(self, run: Run, rung: dict[str, Any], evidence: Evidence, precision: str, fuse: bool) -> None:
+        self._run, self._rung, self._evidence, self._precision = run, rung, evidence, precision
+        self._branches = count = rung["branches"]
+        self._parts = Parts.of(lean(rung_nodes(run.branches[:count]), fuse), run.cropping.side)
+        self._held_out, self._final = (
+            OutputLayer.unpacked(f"{role}/{count}", run.arrays) for role in ("held-out", "final")
+        )
+
+    def convert(self, qat: bool) -> ConvertedRung:
+        """The first attempt that loses no more than a point, or else the one that loses least."""
+        if self._precision != "int8":
+            return self._attempt(self._precision, self._parts, self._evidence.validation.pixels[:1])
+        tried: list[ConvertedRung] = []
+        for attempt in self._int8_attempts(tried, qat):
+            tried.append(self._attempt(*attempt))
+            if tried[-1].comparison.loss <= TOLERATED_LOSS:
+                break
+        return min(tried, key=lambda each: (each.refused, each.comparison.loss))
+
+    def _int8_attempts(self, tried: list[ConvertedRung], qat: bool) -> Iterator[tuple[str, Parts, Pixels]]:
+        calibration, training = self._evidence.calibration, self._evidence.training
+        parts = replace(self._parts, trunk=equalised(self._parts.trunk, list(self._parts.joints), calibration))
+        if not qat:
+            yield "refitted", parts, calibration
+            yield "recalibrated", parts, typical_crops(parts.trunk, calibration)
+        # Training takes long, so it waits for a loss that is not luck.
+        if all(each.refused for each in tried):
+            from leafid_converters.qat import train_aware
+
+            features = training.features(self._branches)
+            yield "QAT", train_aware(parts, self._held_out, training.pixels, features, calibration), calibration
+
+    def _attempt(self, method: str, parts: Parts, calibration: Pixels) -> ConvertedRung:
+        evidence, trunk = self._evidence, parts.export_trunk(self._precision, calibration)
+        metadata = classifier_metadata(f"leafid, {self._branches} branches")
+
+        def graph(output: Callable[[Any], Any]) -> bytes:
+            return joined(trunk, parts.export_tail(output, self._precision), metadata)
+
+        refit: Callable[[OutputLayer], OutputLayer] = replace
+        if self._precision == "int8":
+            refit = refitter(
+                evidence.training.features(self._branches), evidence.training.through(graph(lambda same: same))
+            )
+
+        def check(layer: OutputLayer) -> tuple[bytes, Array, Comparison]:
+            content = graph(refit(layer).probabilities)
+            scores = evidence.validation.through(content)
+            return (
+                content,
+                scores,
+                evidence.compare(layer.judge(evidence.validation.features(self._branches))[0], scores),
+            )
+
+        # The final layer has learned the validation pictures, so a twin without them gives the figures.
+        _, scores, comparison = check(self._held_out)
+        content, _, own = check(self._final)
+        shares = evidence.by_picture(scores)
+        errors = squared_errors(shares / np.maximum(shares.sum(axis=-1, keepdims=True), 1e-30), evidence.labels)
+        model = ModelFile(self._settings(comparison), content, self._run.cropping.locator)
+        return ConvertedRung(model, method, own if own.surely_lost else comparison, errors)
+
+    def _settings(self, comparison: Comparison) -> Settings:
+        return Settings(
+            species=tuple(self._run.species),
+            architecture=self._run.options.architecture,
+            branches=self._branches,
+            input_side=self._run.cropping.side,
+            precision=self._precision,
+            parameters=self._rung["parameters"],
+            multiply_adds=self._rung["multiply_adds"],
+            validation_top1=float(comparison.after[:, 0].mean()),
+            validation_pictures=len(comparison.after),
+            unknown_below=self._final.unknown_below,
+            crop_rule=self._run.cropping.rule,
+        )

@@ -1,0 +1,52 @@
+"""Edits TFLite graphs: joins a float tail to a trunk, and names the result."""
+
+from typing import Any
+
+import flatbuffers
+from ai_edge_litert import schema_py_generated as schema
+
+from leafid.model_file import GRAPH_DESCRIPTION
+
+_IDENTIFIER = b"TFL3"
+_ABSENT = -1
+
+
+def unpack(graph: bytes) -> Any:
+    return schema.ModelT.InitFromPackedBuf(graph, 0)
+
+
+def pack(model: Any) -> bytes:
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), _IDENTIFIER)
+    return bytes(builder.Output())
+
+
+def joined(trunk: bytes, tail: bytes, metadata: bytes) -> bytes:
+    """One subgraph in which the trunk's outputs feed the tail's inputs, in order, with standard metadata."""
+    model, addition = unpack(trunk), unpack(tail)
+    (graph,), (rest,) = model.subgraphs, addition.subgraphs
+    moved = {_ABSENT: _ABSENT} | dict(zip(rest.inputs, graph.outputs, strict=True))
+    for index, tensor in enumerate(rest.tensors):
+        if index not in moved:
+            moved[index] = len(graph.tensors)
+            graph.tensors.append(tensor)
+            model.buffers.append(addition.buffers[tensor.buffer])
+            tensor.buffer = len(model.buffers) - 1
+    for operator in rest.operators:
+        operator.opcodeIndex += len(model.operatorCodes)
+        operator.inputs, operator.outputs = (
+            [moved[index] for index in side] for side in (operator.inputs, operator.outputs)
+        )
+    model.operatorCodes += addition.operatorCodes
+    graph.operators += rest.operators
+    graph.outputs = [moved[index] for index in rest.outputs]
+
+    for index, tensor in enumerate(graph.tensors):
+        # The converter names a tensor after everything folded into it, which adds a tenth to a small file.
+        tensor.name = "crop" if index in graph.inputs else "scores" if index in graph.outputs else f"t{index}"
+    model.description, model.signatureDefs = GRAPH_DESCRIPTION, None
+    entry, buffer = schema.MetadataT(), schema.BufferT()
+    entry.name, entry.buffer, buffer.data = "TFLITE_METADATA", len(model.buffers), list(metadata)
+    model.buffers.append(buffer)
+    model.metadata = [entry]
+    return pack(model)

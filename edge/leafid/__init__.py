@@ -1,0 +1,34 @@
+"""Names plant leaves on small devices.
+
+>>> from leafid import Identifier
+>>> Identifier("ladder/model.tflite").identify(rgb).label
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from leafid.errors import LeafidError, PictureError
+    from leafid.frames import BgrFrame
+    from leafid.identifier import Candidate, Identifier, Result
+    from leafid.steady import SteadyIdentifier
+    from leafid.yuv import YuvFrame
+
+__all__ = [
+    "BgrFrame",
+    "Candidate",
+    "Identifier",
+    "LeafidError",
+    "PictureError",
+    "Result",
+    "SteadyIdentifier",
+    "YuvFrame",
+]
+
+
+def __getattr__(name: str) -> object:
+    # Loading on first use keeps OpenCV out of `--help` and usage errors.
+    for module in ("errors", "frames", "identifier", "steady", "yuv") if name in __all__ else ():
+        if found := getattr(importlib.import_module(f"leafid.{module}"), name, None):
+            return found
+    raise AttributeError(f"module 'leafid' has no attribute {name!r}")

@@ -1,0 +1,3 @@
+from leafid.cli import main
+
+main()

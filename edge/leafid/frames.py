@@ -1,0 +1,100 @@
+"""Frames, and how a turned box is cut from them."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from leafid.errors import LeafidError
+
+Pixels = NDArray[Any]
+"""uint8, height x width x 3, in RGB order."""
+Point = tuple[float, float]
+
+MAX_FRAME_SIDE = 32_000
+
+
+class Box(NamedTuple):
+    """A turned rectangle in a frame whose top left pixel covers (0, 0) to (1, 1)."""
+
+    centre: Point
+    right: Point
+    """From the centre to the middle of the crop's right edge."""
+    down: Point
+    """From the centre to the middle of the crop's bottom edge, along the leaf."""
+
+    @classmethod
+    def whole(cls, width: float, height: float) -> "Box":
+        """The box that is the frame itself."""
+        return cls((width / 2, height / 2), (width / 2, 0), (0, height / 2))
+
+    def corners(self, scale: float = 1.0) -> tuple[Point, ...]:
+        """Top left, top right, bottom right and bottom left of the crop."""
+        (x, y), (right_x, right_y), (down_x, down_y) = self
+        return tuple(
+            ((x + across * right_x + along * down_x) * scale, (y + across * right_y + along * down_y) * scale)
+            for across, along in ((-1, -1), (1, -1), (1, 1), (-1, 1))
+        )
+
+
+def crop(frame: Pixels, box: Box | None, side: int) -> Pixels:
+    """The box stretched to a square; the whole frame where there is no box."""
+    if box is None:
+        return cv2.resize(frame, (side, side))
+    (x, y), (right_x, right_y), (down_x, down_y) = box
+    step, first = 2 / side, 1 / side - 1
+    # OpenCV puts a pixel's centre at whole coordinates, half a pixel before ours.
+    crop_to_frame = np.array(
+        (
+            (right_x * step, down_x * step, x + (right_x + down_x) * first - 0.5),
+            (right_y * step, down_y * step, y + (right_y + down_y) * first - 0.5),
+        )
+    )
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(frame, crop_to_frame, (side, side), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+
+
+class Frame(ABC):
+    """A picture in a camera's own layout. Colours are converted after cropping, when few pixels are left."""
+
+    size: tuple[int, int]
+    """Width and height, upright."""
+    reduction = 1.0
+    """The pixels of the user's picture for each of this frame's, along a side."""
+
+    @abstractmethod
+    def crop(self, box: Box | None, side: int) -> Pixels:
+        """The box as a square of RGB pixels; the whole frame where there is no box."""
+
+
+class RgbFrame(Frame):
+    """A uint8 array of height x width x 3."""
+
+    def __init__(self, pixels: Pixels, reduction: float = 1.0) -> None:
+        if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
+            raise LeafidError(f"a frame must be uint8, height x width x 3; this is {pixels.dtype}, {pixels.shape}")
+        self.size = pixels.shape[1], pixels.shape[0]
+        self.reduction = reduction
+        if max(self.size) > MAX_FRAME_SIDE:
+            raise LeafidError(f"a frame's sides are limited to {MAX_FRAME_SIDE} pixels; shrink it first")
+        # OpenCV would copy a reversed view, such as bgr[..., ::-1], at every call.
+        self._pixels = pixels if pixels.strides[1:] == (3, 1) else np.ascontiguousarray(pixels)
+
+    def crop(self, box: Box | None, side: int) -> Pixels:
+        return crop(self._pixels, box, side)
+
+    def rgb(self) -> Pixels:
+        """The whole frame."""
+        return self._pixels
+
+
+class BgrFrame(RgbFrame):
+    """An array in OpenCV's byte order."""
+
+    def crop(self, box: Box | None, side: int) -> Pixels:
+        return cv2.cvtColor(super().crop(box, side), cv2.COLOR_BGR2RGB)
+
+    def rgb(self) -> Pixels:
+        return cv2.cvtColor(super().rgb(), cv2.COLOR_BGR2RGB)

@@ -1,0 +1,85 @@
+"""Finds the leaf and crops it upright. Training, conversion and the device all come through here."""
+
+import math
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from leafid.frames import Box, Frame, Pixels
+from leafid.runtime import Network
+
+
+@dataclass(frozen=True)
+class CropRule:
+    """How a mask becomes a box. It travels in each model, so that any client can follow it."""
+
+    faint: int = 51
+    """Mask values up to this, of 255, are background."""
+    sure: int = 178
+    """The leaf's strongest value must reach this."""
+    least_cells: float = 4.0
+    """The least mass of a leaf, in fully covered cells of the mask."""
+    least_share: float = 0.7
+    """The leaf's least share of the whole mask's mass; below it, no single leaf stands out."""
+    reach: float = 2.3
+    """The box reaches this many standard deviations of the mask from its centre."""
+
+
+def shipped_locator() -> bytes:
+    """The locator network that comes with the package."""
+    return (files("leafid") / "data" / "locator.tflite").read_bytes()
+
+
+def box_around(mask: NDArray[Any], width: int, height: int, rule: CropRule) -> Box | None:
+    """The box of the one leaf in a uint8 mask that spans a `width` x `height` frame."""
+    mask = cv2.threshold(mask, rule.faint, 0, cv2.THRESH_TOZERO)[1]
+    count, blobs = cv2.connectedComponents(mask)
+    if count > 2:
+        masses = np.bincount(blobs.ravel(), mask.ravel())
+        heaviest = masses.argmax()
+        if masses[heaviest] < rule.least_share * masses.sum():
+            return None
+        mask = mask * (blobs == heaviest)
+    moments = cv2.moments(mask)
+    mass = moments["m00"]
+    if mass < rule.least_cells * 255 or cv2.minMaxLoc(mask)[1] < rule.sure:
+        return None
+
+    cell_width, cell_height = width / mask.shape[1], height / mask.shape[0]
+    # A cell has a variance of its own, 1/12, which keeps a needle's box from collapsing.
+    xx = (moments["mu20"] / mass + 1 / 12) * cell_width**2
+    yy = (moments["mu02"] / mass + 1 / 12) * cell_height**2
+    xy = moments["mu11"] / mass * cell_width * cell_height
+    spread = math.hypot((xx - yy) / 2, xy)
+    long = rule.reach * math.sqrt((xx + yy) / 2 + spread)
+    short = rule.reach * math.sqrt((xx + yy) / 2 - spread)
+    # Stretching only halfway to a square keeps a narrow leaf narrow, yet shows its margin.
+    short = math.sqrt(long * short)
+    lean = math.atan2(2 * xy, yy - xx) / 2
+    sin, cos = math.sin(lean), math.cos(lean)
+    centre = ((moments["m10"] / mass + 0.5) * cell_width, (moments["m01"] / mass + 0.5) * cell_height)
+    return Box(centre, (short * cos, -short * sin), (long * sin, long * cos))
+
+
+class Cropper:
+    """Turns frames into a network's input. Without a locator it takes the whole frame."""
+
+    def __init__(self, side: int, locator: bytes | None, rule: CropRule) -> None:
+        self._side, self._rule = side, rule
+        self._locator = None if locator is None else Network(locator)
+
+    def locate(self, frame: Frame) -> Box | None:
+        """The leaf's box, or None where no single leaf stands out."""
+        if self._locator is None:
+            return None
+        mask = self._locator(frame.crop(None, self._locator.side))[..., 0]
+        return box_around(mask, *frame.size, self._rule)
+
+    def __call__(self, frame: Frame) -> tuple[Pixels, Box | None]:
+        """The crop, and the box that it was cut from."""
+        box = self.locate(frame)
+        return frame.crop(box, self._side), box

@@ -1,0 +1,59 @@
+"""Times models side by side."""
+
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leafid.errors import LeafidError
+from leafid.frames import Pixels
+from leafid.identifier import Identifier
+from leafid.model_file import ladder_paths
+from leafid.synthetic import draw_leaf
+
+FRAME_SIZE = (640, 480)
+FRAMES_PER_TURN = 20
+_WARM_UP_CALLS = 3
+
+Contestant = tuple[Callable[[Any], object], Sequence[Any]]
+"""A function, and the inputs that it is called on in each turn."""
+
+
+def synthetic_frames() -> list[Pixels]:
+    """Frames that all differ, each with a synthetic leaf."""
+    return [draw_leaf(index, index, FRAME_SIZE) for index in range(FRAMES_PER_TURN)]
+
+
+def interleaved_ms(contestants: Sequence[Contestant], turns: int) -> list[NDArray[np.float64]]:
+    """The milliseconds of every call of each contestant.
+
+    They take turns, so that heat and other programs touch all alike. A turn starts with untimed calls,
+    which bring its weights back into the cache as they would be in a camera loop.
+    """
+    times: list[list[float]] = [[] for _ in contestants]
+    for _ in range(turns):
+        for (function, inputs), record in zip(contestants, times, strict=True):
+            for given in inputs[-_WARM_UP_CALLS:]:
+                function(given)
+            for given in inputs:
+                start = time.perf_counter()
+                function(given)
+                record.append(time.perf_counter() - start)
+    return [1000 * np.array(record) for record in times]
+
+
+def best_within(ladder: Path, budget_ms: float, threads: int = 1) -> tuple[Identifier, float]:
+    """The most accurate rung whose 95th percentile fits the budget on this device, and that time."""
+    identifiers, frames = [Identifier(path, threads) for path in ladder_paths(ladder)], synthetic_frames()
+    times = [
+        float(np.percentile(ms, 95)) for ms in interleaved_ms([(each.identify, frames) for each in identifiers], 3)
+    ]
+    fitting = [pair for pair in zip(identifiers, times, strict=True) if pair[1] <= budget_ms]
+    if not fitting:
+        raise LeafidError(
+            f"no rung fits {budget_ms:g} ms here: the fastest takes {min(times):.2f} ms; raise --budget-ms"
+        )
+    return max(fitting, key=lambda pair: (pair[0].settings.validation_top1, -pair[1]))

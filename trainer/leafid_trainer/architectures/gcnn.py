@@ -1,0 +1,72 @@
+"""The default: the paper's growth, with blocks of many colour channels that were distilled on leaves."""
+
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import safe_open
+
+from leafid_trainer.architectures.base import Architecture
+from leafid_trainer.graph import PIXELS, STATISTICS, Branch, Node, halving
+from leafid_trainer.options import Rule
+
+STARTING_POINT = Path(__file__).parent.parent / "data" / "branches.safetensors"
+_SIDE = 192
+# What each sharp view trims from the crop: (top, bottom), (left, right).
+_SHARP_VIEWS = {"margin": ((48, 48), (0, 96)), "tip": ((0, 96), (48, 48))}
+
+
+class Gcnn(Architecture):
+    """A branch is the first stage on a new view of the input, or the next stage on a view's merged maps."""
+
+    input_side = _SIDE
+    rule = Rule(error_target=0.004, class_error=0.1, least_gain=0.01)
+    copies = 8
+
+    @cached_property
+    def _chains(self) -> list[list[Branch]]:
+        views = {"leaf": halving("leaf", _SIDE, np.eye(3))}
+        views |= {
+            name: [Node(name, "Cropping2D", (PIXELS,), {"cropping": trim})] for name, trim in _SHARP_VIEWS.items()
+        }
+        with safe_open(STARTING_POINT, "numpy") as weights:
+            return [_stages(name, nodes, weights) for name, nodes in views.items()]
+
+    def pretrained(self) -> list[Branch]:
+        return [branch for chain in self._chains for branch in chain]
+
+    def first_network(self) -> list[Branch]:
+        return [self._chains[0][0]]
+
+    def next_branches(self, grown: Sequence[Branch]) -> list[Branch]:
+        names = {branch.name for branch in grown}
+        return [left[0] for chain in self._chains if (left := [branch for branch in chain if branch.name not in names])]
+
+
+def _stages(view: str, nodes: list[Node], weights: Any) -> list[Branch]:
+    def add_block(block: dict[str, Any], source: str) -> str:
+        last = source
+        for convolution in block["convolutions"]:
+            kernel, bias = (weights.get_tensor(f"{convolution['name']}.{part}") for part in ("kernel", "bias"))
+            config = {"kernel_size": kernel.shape[:2], "strides": convolution["stride"], "padding": "same"}
+            config |= {"activation": "relu" if convolution["relu"] else None}
+            layer, width = ("DepthwiseConv2D", {}) if convolution["depthwise"] else ("Conv2D", {"filters": len(bias)})
+            nodes.append(
+                Node(f"{view}_{convolution['name']}", layer, (last,), config | width, (kernel.astype("f"), bias))
+            )
+            last = nodes[-1].name
+        if block["residual"]:
+            nodes.append(Node(f"{last}_sum", "Add", (source, last)))
+        return nodes[-1].name
+
+    branches, maps = [], view
+    for depth, stage in enumerate(json.loads(weights.metadata()["stages"]), 1):
+        for block in stage:
+            maps = add_block(block, maps)
+        nodes.append(Node(f"{maps}_statistics", STATISTICS, (maps,)))
+        branches.append(Branch(f"{view} {depth}", tuple(nodes)))
+        nodes.clear()
+    return branches

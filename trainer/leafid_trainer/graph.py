@@ -1,0 +1,122 @@
+"""Networks as plain data. Architectures describe one; training, runs and conversion all work from that."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+PIXELS = "pixels"
+"""The input: a square RGB crop, 0 to 255."""
+FEATURES = "features"
+"""A rung's last node: the vector that its output layer reads."""
+
+STATISTICS = "Statistics"
+"""Our one layer of our own: the mean and the standard deviation of each map."""
+
+CONVOLUTIONS = ("Conv2D", "DepthwiseConv2D")
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Node:
+    """One Keras layer."""
+
+    name: str
+    layer: str
+    inputs: tuple[str, ...]
+    config: Mapping[str, Any] = field(default_factory=dict)
+    weights: tuple[Array, ...] = ()
+    """Empty until the node is trained."""
+    constant: bool = False
+    """Its weights are arithmetic, such as a mean, and neither learn nor count as parameters."""
+
+
+@dataclass(frozen=True)
+class Branch:
+    """Nodes that start from the input or from earlier branches. The last one's maps go to the output layer."""
+
+    name: str
+    nodes: tuple[Node, ...]
+
+    @property
+    def output(self) -> str:
+        return self.nodes[-1].name
+
+    @property
+    def sources(self) -> list[str]:
+        """The last maps before its learned part. Training computes them once, not at each step."""
+        learned: set[str] = set()
+        for node in self.nodes:
+            if (node.layer in CONVOLUTIONS and not node.constant) or learned.intersection(node.inputs):
+                learned.add(node.name)
+        return sorted({name for node in self.nodes if node.name in learned for name in node.inputs} - learned)
+
+
+def constant_convolution(name: str, source: str, kernel: Array, **config: Any) -> Node:
+    """A convolution with a given kernel of height x width x inputs x outputs."""
+    config |= {"filters": kernel.shape[3], "kernel_size": kernel.shape[:2]}
+    return Node(
+        name, "Conv2D", (source,), config, (kernel.astype(np.float32), np.zeros(kernel.shape[3], np.float32)), True
+    )
+
+
+def halving(name: str, side: int, colours: Array) -> list[Node]:
+    """Averages each 2 x 2 block of the input, and mixes its channels by the 3 x n matrix `colours`.
+
+    Runs of eight pixels pose as channels: XNNPACK is ten times slower at resizing three channels, and has no int8 pooling.
+    """
+    pairs = np.repeat(np.eye(4), 2, axis=0) / 4
+    kernel = np.tile(np.kron(pairs, colours), (2, 1, 1, 1))
+    return [
+        Node(f"{name}_runs", "Reshape", (PIXELS,), {"target_shape": (side, side // 8, 24)}),
+        constant_convolution(f"{name}_means", f"{name}_runs", kernel, strides=(2, 1)),
+        Node(name, "Reshape", (f"{name}_means",), {"target_shape": (side // 2, side // 2, colours.shape[1])}),
+    ]
+
+
+def all_nodes(branches: Iterable[Branch]) -> list[Node]:
+    return [node for branch in branches for node in branch.nodes]
+
+
+def rung_nodes(branches: Sequence[Branch]) -> list[Node]:
+    """The branches, with their maps joined into `FEATURES`."""
+    nodes, last = all_nodes(branches), branches[0].output
+    if len(branches) > 1:
+        last = "joined"
+        nodes.append(Node(last, "Concatenate", tuple(branch.output for branch in branches)))
+    return [*nodes, Node(FEATURES, "Flatten", (last,))]
+
+
+def needed_for(nodes: Sequence[Node], outputs: Iterable[str], given: Iterable[str] = ()) -> list[Node]:
+    """The nodes that `outputs` depend on, back to those that are `given`."""
+    wanted, known, kept = set(outputs), set(given), []
+    for node in reversed(nodes):
+        if node.name in wanted - known:
+            wanted.update(node.inputs)
+            kept.append(node)
+    return kept[::-1]
+
+
+def parameters(branches: Sequence[Branch], features: int, species: int) -> int:
+    """The weights of trained branches, and of a dense layer from their features to the species."""
+    learned = sum(array.size for node in all_nodes(branches) if not node.constant for array in node.weights)
+    return learned + (features + 1) * species
+
+
+def pack_branches(branches: Sequence[Branch]) -> tuple[list[dict[str, Any]], dict[str, Array]]:
+    """Branches as JSON, and their weights by name."""
+    records = [
+        {"name": branch.name, "nodes": [vars(node) | {"weights": len(node.weights)} for node in branch.nodes]}
+        for branch in branches
+    ]
+    return records, {f"{node.name}/{i}": array for node in all_nodes(branches) for i, array in enumerate(node.weights)}
+
+
+def unpack_branches(records: Sequence[Mapping[str, Any]], arrays: Mapping[str, Array]) -> list[Branch]:
+    def node(record: dict[str, Any]) -> Node:
+        weights = tuple(arrays[f"{record['name']}/{index}"] for index in range(record["weights"]))
+        return Node(**record | {"inputs": tuple(record["inputs"]), "weights": weights})
+
+    return [Branch(record["name"], tuple(map(node, record["nodes"]))) for record in records]

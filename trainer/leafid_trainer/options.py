@@ -1,0 +1,97 @@
+"""What a user can set. This module loads no heavy library, so that `--help` is quick."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, TypeVar
+
+from leafid.errors import LeafidError
+
+GROWING = ("gcnn", "paper", "tree")
+FIXED = ("cnn", "binary-tree", "ternary-tree")
+MAX_BRANCHES = 64
+
+
+@dataclass(frozen=True)
+class Rule:
+    """When Algorithms 1 and 2 go on, and when they stop. Each architecture has its own defaults."""
+
+    error_target: float = 0.2
+    """E0: the validation error, half the squared error a picture, at which growth stops."""
+    stall_speed: float = 0.05
+    """s0: a step of training that lowers the error by a smaller share than this has stalled."""
+    patience: int = 1
+    """Stalled steps in a row that end a branch's training."""
+    max_steps: int = 40
+    class_error: float = 0.3
+    """Epsilon: PSLM gives more pictures to a species that is misnamed more often than this."""
+    first_pictures: int = 10
+    """Pictures of each species that PSLM starts with."""
+    least_gain: float | None = None
+    """The share of the error that a branch must remove to be kept. With None, every branch is kept."""
+    min_branches: int = 1
+    max_branches: int = 12
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How back-propagation trains a branch."""
+
+    loss: str = "cross-entropy"
+    """Or `squared-error`, on sigmoid outputs."""
+    optimizer: str = "adam"
+    learning_rate: float = 0.002
+    batch: int = 64
+    step_pictures: int = 0
+    """A step of training is one pass over the pictures in use, repeated until it has shown this many."""
+    anneal: bool = False
+    """Warm the rate up, then decay it to nothing over the rule's `max_steps`."""
+    early_stopping: bool = False
+    """Judge convergence by the validation loss instead of the training loss, and keep the best weights."""
+    refit: bool = True
+    """Replace the trained output layer with a discriminant that is fitted in closed form."""
+    l1: float = 0.0
+    bfloat16: bool = False
+
+
+@dataclass(frozen=True)
+class TreeShape:
+    """An n-ary tree of convolution blocks."""
+
+    arity: int = 2
+    filters: tuple[int, ...] = (128, 64, 32)
+    """For each level; their number is the tree's depth."""
+    kernels: tuple[int, ...] = (3,)
+    """For each sibling, repeated where there are more siblings."""
+    merged_filters: tuple[int, ...] = ()
+    """The blocks that follow each sum of siblings."""
+    dense: tuple[int, ...] = ()
+    dropout: float = 0.1
+    input_side: int = 32
+
+
+Tunable = TypeVar("Tunable", Rule, Recipe, TreeShape)
+
+
+@dataclass(frozen=True)
+class Options:
+    architecture: str = "gcnn"
+    seed: int = 0
+    pslm: bool = True
+    locate: bool = True
+    tuning: Mapping[str, Any] = field(default_factory=dict)
+    """Fields of `Rule`, `Recipe` and `TreeShape` that differ from the architecture's defaults."""
+
+    def __post_init__(self) -> None:
+        if self.architecture not in GROWING + FIXED:
+            raise LeafidError(
+                f"there is no architecture {self.architecture!r}: use one of {', '.join(GROWING + FIXED)}"
+            )
+        least, most = self.tuning.get("min_branches", 1), self.tuning.get("max_branches", MAX_BRANCHES)
+        if not 1 <= least <= most <= MAX_BRANCHES:
+            raise LeafidError(f"--min-branches must not exceed --max-branches, and both lie from 1 to {MAX_BRANCHES}")
+
+    def tuned(self, defaults: Tunable) -> Tunable:
+        """An architecture's defaults with the user's changes."""
+        return replace(
+            defaults, **{each.name: self.tuning[each.name] for each in fields(defaults) if each.name in self.tuning}
+        )

@@ -1,0 +1,88 @@
+"""From a rung's features to a score for each species, and one for "unknown"."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from keras import ops
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+
+from leafid_trainer.graph import Array
+
+# The shares of validation pictures, as they are and restaged, that the threshold may call unknown.
+_REJECTED_PLAIN = 0.03
+_REJECTED_RESTAGED = 0.12
+_UNKNOWN_SLOPE = 25.0
+_SCALARS = ("sharpness", "unknown_below")
+
+
+@dataclass(frozen=True)
+class OutputLayer:
+    """Two linear steps: features to a short embedding, and that to species."""
+
+    projection: Array
+    offset: Array
+    weights: Array
+    bias: Array
+    sharpness: float = 1.0
+    """Calibrates the scores."""
+    unknown_below: float | None = None
+    """A crop is unknown where its cosine to every species' weights is lower than this."""
+
+    def packed(self, prefix: str) -> dict[str, Array]:
+        """Its fields as named arrays."""
+        return {f"{prefix}/{name}": np.asarray(value) for name, value in vars(self).items() if value is not None}
+
+    @classmethod
+    def unpacked(cls, prefix: str, arrays: Mapping[str, Array]) -> "OutputLayer":
+        own = {name.rpartition("/")[2]: array for name, array in arrays.items() if name.startswith(f"{prefix}/")}
+        values: dict[str, Any] = {name: array.item() if name in _SCALARS else array for name, array in own.items()}
+        return cls(**values)
+
+    def _judge(self, features: Any) -> tuple[Any, Any]:
+        embedding = ops.matmul(features, self.projection) + self.offset
+        # Dividing by the length changes no ranking, but keeps a crop unlike any other from scoring as certain.
+        shrink = ops.rsqrt(ops.sum(ops.square(embedding), -1, keepdims=True) + 1e-6)
+        matches = ops.matmul(embedding, self.weights)
+        cosines = matches * (1 / np.maximum(np.linalg.norm(self.weights, axis=0), 1e-6))
+        return (matches + self.bias) * (shrink * self.sharpness), ops.max(cosines, -1, keepdims=True) * shrink
+
+    def judge(self, features: Array) -> tuple[Array, Array]:
+        """The species' logits, and the greatest cosine, for features of any leading shape."""
+        logits, similarity = map(ops.convert_to_numpy, self._judge(features))
+        return logits, similarity[..., 0]
+
+    def probabilities(self, features: Any) -> Any:
+        """The model's output. The last entry is the greatest exactly where the crop is unknown."""
+        logits, similarity = self._judge(features)
+        threshold = -2.0 if self.unknown_below is None else self.unknown_below
+        unknown = ops.max(logits, -1, keepdims=True) + _UNKNOWN_SLOPE * (threshold - similarity)
+        return ops.softmax(ops.concatenate([logits, unknown], -1))
+
+    def calibrated(self, features: Array, labels: Array, rejects: bool) -> "OutputLayer":
+        """With sharpness and threshold set from pictures x copies x features that it has not learned from."""
+        logits, similarity = replace(self, sharpness=1.0).judge(features)
+        # Laplace's rule: a few pictures that are all named rightly do not make the next one certain.
+        doubt = 1 / (len(labels) + 2) / 2
+
+        def surprise(log_sharpness: float) -> float:
+            logs = log_softmax(np.exp(log_sharpness) * logits, axis=-1)
+            rival = np.sort(logs, axis=-1)[..., -2]
+            return -float(((1 - doubt) * logs[np.arange(len(labels)), :, labels] + doubt * rival).mean())
+
+        sharpness = float(np.exp(minimize_scalar(surprise, bounds=(-6, 8), options={"xatol": 0.01}).x))
+        plain = np.quantile(similarity[:, 0], _REJECTED_PLAIN, method="lower")
+        restaged = np.quantile(similarity[:, 1:], _REJECTED_RESTAGED, method="lower")
+        # The lowest of a few similarities says little about the next, so the threshold then keeps its distance.
+        margin = similarity.std() * max(0, 1 - len(labels) * _REJECTED_PLAIN) * 2
+        return replace(
+            self, sharpness=sharpness, unknown_below=float(min(plain, restaged) - margin) if rejects else None
+        )
+
+
+def squared_errors(scores: Array, labels: Array) -> Array:
+    """The paper's E for each picture, averaged over its copies. `scores` is pictures x copies x species."""
+    wanted = np.arange(scores.shape[-1]) == labels[:, None, None]
+    return np.asarray(np.square(scores - wanted).sum(axis=-1).mean(axis=-1) / 2)

@@ -1,0 +1,149 @@
+"""Adapts the first stages of MobileNetV4 to leaves, without labels. The result is where `gcnn` branches start.
+
+The student sees a restaged leaf and has two teachers who see it clean. Its own former self keeps what ImageNet taught,
+which a few thousand leaves would otherwise overwrite. DINOv2 adds what tells leaves apart.
+"""
+
+import copy
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import timm
+import torch
+from numpy.typing import NDArray
+from safetensors.numpy import save
+from torch import nn
+from tqdm import tqdm
+
+from leafid.frames import Box, Pixels, crop
+from leafid.locate import CropRule
+from leafid.parallel import in_parallel
+from leafid_trainer.pretraining.pool import Specimen, read_photos, read_specimens, shared_rows
+from leafid_trainer.pretraining.teacher import PIXEL_DEVIATION, PIXEL_MEAN, ask_teacher, on_plain_sheet, true_box
+from leafid_trainer.scenes import Staging, restage
+
+STUDENT = "mobilenetv4_conv_small.e2400_r224_in1k"
+_VIEW = 96
+_BATCH = 32
+_STAGE_RATE = 5e-4
+_PROJECTION_RATE = 3e-3
+
+
+def _convolutions(block: Any) -> list[tuple[Any, Any]]:
+    """A block's (convolution, batch norm) pairs in order."""
+    layers = [layer for layer in block.modules() if isinstance(layer, nn.Conv2d | nn.BatchNorm2d)]
+    return list(zip(layers[::2], layers[1::2], strict=True))
+
+
+def pretrained_stages() -> Any:
+    """The blocks that branches are made of, in four stages, with their batch norm frozen."""
+    source = timm.create_model(STUDENT, pretrained=True)
+    # Pixels are scaled but not centred, so that the padding can be plain zeros.
+    offset = torch.from_numpy(PIXEL_MEAN / PIXEL_DEVIATION)
+    source.bn1.running_mean += source.conv_stem.weight.detach().sum((2, 3)) @ offset
+    first = [nn.Sequential(source.conv_stem, source.bn1), *source.blocks[0], *source.blocks[1]]
+    groups = (first, source.blocks[2][:3], source.blocks[2][3:], source.blocks[3][:2])
+    return nn.ModuleList(nn.Sequential(*blocks) for blocks in groups).eval()
+
+
+def _stage_maps(stages: Any, views: Pixels, device: str) -> list[Any]:
+    maps = [torch.from_numpy(views / PIXEL_DEVIATION).permute(0, 3, 1, 2).to(device)]
+    for stage in stages:
+        maps.append(stage(maps[-1]))
+    return maps[1:]
+
+
+def _example(specimen: Specimen, clean: Pixels, random: np.random.Generator, staging: Staging) -> Pixels:
+    """(restaged, clean) x (the whole leaf, a patch at twice the scale), all four in register."""
+    frame, pose = restage(specimen.picture, specimen.mask, random, staging)
+    blade = None if specimen.blade is None else cv2.warpAffine(specimen.blade, pose, staging.size)
+    box = true_box(blade, frame.shape, CropRule())
+    # A locator errs a little.
+    error = np.eye(3) + np.vstack([random.normal(0, 0.045, (2, 3)), np.zeros(3)])
+    in_frame = np.vstack([np.column_stack([box.right, box.down, box.centre]), (0, 0, 1)]) @ error
+    in_clean = np.linalg.solve(np.vstack([pose, (0, 0, 1)]), in_frame)
+    left, top = random.integers(_VIEW + 1, size=2)
+
+    def views(picture: Pixels, matrix: NDArray[Any]) -> list[Pixels]:
+        right, down, centre = (tuple(column) for column in matrix[:2].T)
+        sharp = crop(picture, Box(centre, right, down), 2 * _VIEW)
+        return [cv2.resize(sharp, (_VIEW, _VIEW)), sharp[top : top + _VIEW, left : left + _VIEW]]
+
+    return np.array([views(frame, in_frame), views(clean, in_clean)])
+
+
+def distil(specimens: Sequence[Specimen], targets: Any, photos: Sequence[Pixels], steps: int, device: str) -> Any:
+    """The trained stages."""
+    torch.manual_seed(0)
+    former = pretrained_stages().to(device, memory_format=torch.channels_last)
+    student = copy.deepcopy(former)
+    width = sum(2 * _convolutions(stage)[-1][0].out_channels for stage in student)
+    projections = nn.ModuleList(nn.Sequential(nn.BatchNorm1d(width), nn.Linear(width, targets.shape[1])) for _ in "wp")
+    optimizer = torch.optim.Adam(
+        [{"params": part.to(device).parameters()} for part in (student, projections)], fused=True
+    )
+    rates = [_STAGE_RATE, _PROJECTION_RATE]
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rates, steps, pct_start=0.15, cycle_momentum=False)
+    staging, clean = Staging((288, 288), (0.65, 1.0), photos), [on_plain_sheet(specimen, 240) for specimen in specimens]
+
+    def batch(step: int) -> tuple[NDArray[Any], Pixels]:
+        random = np.random.default_rng(step)
+        chosen = random.integers(len(specimens), size=_BATCH)
+        examples = np.stack([_example(specimens[index], clean[index], random, staging) for index in chosen], 2)
+        return chosen, examples.reshape(2, 2 * _BATCH, _VIEW, _VIEW, 3)
+
+    progress = tqdm(in_parallel(batch, range(steps)), "Distilling", steps, disable=None)
+    for chosen, (restaged_views, clean_views) in progress:
+        found = _stage_maps(student, restaged_views, device)
+        with torch.no_grad(), torch.autocast(device, torch.bfloat16):
+            wanted = [maps.float() for maps in _stage_maps(former, clean_views, device)]
+        drifts = [
+            ((ours - theirs) ** 2).mean((0, 2, 3)) / theirs.var((0, 2, 3))
+            for ours, theirs in zip(found, wanted, strict=True)
+        ]
+        statistics = torch.cat(
+            [part for maps in found for part in (maps.mean((2, 3)), (maps.var((2, 3)) + 1e-4).sqrt())], 1
+        )
+        guesses = torch.stack([project(view) for project, view in zip(projections, statistics.chunk(2), strict=True)])
+        likeness = nn.functional.cosine_similarity(guesses, targets[chosen].to(device), dim=-1)
+        loss = torch.stack([drift.mean() for drift in drifts]).mean() + 1 - likeness.mean()
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        schedule.step()
+        progress.set_postfix(loss=loss.item(), refresh=False)
+    return student.cpu()
+
+
+def starting_point(stages: Any) -> bytes:
+    """The stages as plain convolutions, with batch norm and pixel scaling folded in, in Keras's layout."""
+    weights: dict[str, NDArray[Any]] = {}
+
+    def folded(convolution: Any, norm: Any) -> dict[str, Any]:
+        fused = nn.utils.fuse_conv_bn_eval(convolution, norm)
+        depthwise, name = convolution.groups > 1, str(len(weights) // 2)
+        # PyTorch pads a strided window before the picture and TFLite after it: the same thing, half a turn round.
+        kernel = fused.weight.detach().flip(2, 3).permute(2, 3, *((0, 1) if depthwise else (1, 0))).numpy()
+        kernel = kernel if weights else kernel / PIXEL_DEVIATION[:, None]
+        weights[f"{name}.kernel"] = np.ascontiguousarray(kernel, np.float16)
+        weights[f"{name}.bias"] = fused.bias.detach().numpy()
+        relu = isinstance(norm.act, nn.ReLU)
+        return {"name": name, "depthwise": depthwise, "stride": convolution.stride[0], "relu": relu}
+
+    def described(block: Any) -> dict[str, Any]:
+        convolutions = [folded(*pair) for pair in _convolutions(block)]
+        return {"residual": bool(getattr(block, "has_skip", False)), "convolutions": convolutions}
+
+    description = [[described(block) for block in stage] for stage in stages]
+    return bytes(save(weights, {"stages": json.dumps(description)}))
+
+
+def pretrain_branches(collections: Sequence[Path], backgrounds: Path, steps: int) -> bytes:
+    """The file that `gcnn` starts from. The background photos are specimens too, so that they stay unlike leaves."""
+    device, photos = "cuda" if torch.cuda.is_available() else "cpu", read_photos(backgrounds)
+    specimens = read_specimens(shared_rows(collections)) + [Specimen(photo, None, None) for photo in photos]
+    return starting_point(distil(specimens, ask_teacher(specimens, device), photos, steps, device))
