@@ -62,7 +62,7 @@ def reproduce_gcnn(data: Path, out: Path, seeds: int) -> None:
 @reproduce.command("tree")
 @click.argument("data", type=PATH)
 @click.option("--out", type=PATH, required=True, help="The folder for runs, table and figures.")
-@click.option("--epochs", type=(click.IntRange(1), click.IntRange(1)), default=(5, 6), help="Binary, then ternary.")
+@click.option("--epochs", type=(click.IntRange(1), click.IntRange(1)), default=(4, 6), help="Binary, then ternary.")
 @click.option("--bfloat16", is_flag=True, help="Faster on processors that have it.")
 def reproduce_tree(data: Path, out: Path, epochs: tuple[int, int], bfloat16: bool) -> None:
     """Both tree CNNs on CIFAR-10: class folders or the official binary batches, unpacked or in a tar file."""

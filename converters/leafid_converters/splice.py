@@ -11,12 +11,25 @@ _IDENTIFIER = b"TFL3"
 _ABSENT = -1
 
 
+class _SharingBuilder(flatbuffers.Builder):  # type: ignore[misc]
+    """Writes equal vectors once. Zero points alone, eight bytes a channel and all zero, are a tenth of a rung."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._written: dict[tuple[str, bytes], int] = {}
+
+    def CreateNumpyVector(self, array: Any) -> int:
+        if (key := (array.dtype.str, array.tobytes())) not in self._written:
+            self._written[key] = super().CreateNumpyVector(array)
+        return self._written[key]
+
+
 def unpack(graph: bytes) -> Any:
     return schema.ModelT.InitFromPackedBuf(graph, 0)
 
 
 def pack(model: Any) -> bytes:
-    builder = flatbuffers.Builder()
+    builder = _SharingBuilder()
     builder.Finish(model.Pack(builder), _IDENTIFIER)
     return bytes(builder.Output())
 

@@ -120,11 +120,16 @@ def report_table(*reports: Report) -> str:
     def figure(value: float | None, digits: int) -> str:
         return "-" if value is None else f"{value:.{digits}f}"
 
+    columns = {
+        title: field
+        for title, field in (_COLUMNS | {"network mean": "network_mean_ms"}).items()
+        if any(rung.get(field) for report in reports for rung in report["rungs"])
+    }
     rows = [
         [
             *([report["device"]["name"]] if len(reports) > 1 else []),
             f"{'*' if rung.get('recommended') else ''}{rung['branches']}",
-            *(figure(rung.get(field), 3) for field in _COLUMNS.values()),
+            *(figure(rung.get(field), 3) for field in columns.values()),
             percent(rung["top1"]),
             rung["size_kb"],
             figure(rung.get("memory_mb"), 0),
@@ -132,7 +137,7 @@ def report_table(*reports: Report) -> str:
         for report in reports
         for rung in report["rungs"]
     ]
-    header = [*(["device"] if len(reports) > 1 else []), "branches", *_COLUMNS, "top-1", "kB", "memory MB"]
+    header = [*(["device"] if len(reports) > 1 else []), "branches", *columns, "top-1", "kB", "memory MB"]
     return "\n".join([table(header, rows), "", "* the recommended rung", *map(_caption, reports)])
 
 
@@ -150,8 +155,8 @@ def report_plot(reports: Sequence[Report]) -> str:
     """The time-against-accuracy plot, as SVG."""
     series = []
     for report in reports:
-        field = "p50_ms" if report["rungs"][0].get("p50_ms") else "network_p50_ms"
-        name = report["device"]["name"] + ("" if field == "p50_ms" else " (network alone)")
+        field = "p50_ms" if report["rungs"][0]["p50_ms"] else "network_mean_ms"
+        name = report["device"]["name"] + ("" if field == "p50_ms" else " (network alone, mean)")
         series.append(
             Series(name, [(rung[field], 100 * rung["top1"], str(rung["branches"])) for rung in report["rungs"]])
         )

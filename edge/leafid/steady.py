@@ -11,7 +11,7 @@ from leafid.identifier import Identifier, Result, as_frame
 _NEWEST_WEIGHT = 0.3
 _HOLDER_BONUS = 1.6
 _FRAMES_TO_FOLLOW = 4
-_GLIMPSE_SIDE = 16
+_GLIMPSE_SIDE = 32
 # The mean change of a glimpse's bytes, of 255, above which a frame shows another scene.
 _CUT = 14
 
@@ -48,6 +48,5 @@ class SteadyIdentifier:
         return self._identifier.interpret(shown, box, frame.reduction)
 
     def _is_cut(self, frame: Frame) -> bool:
-        sampled = frame.crop(None, 2 * _GLIMPSE_SIDE)
-        before, self._glimpse = self._glimpse, cv2.resize(sampled, (_GLIMPSE_SIDE, _GLIMPSE_SIDE))
+        before, self._glimpse = self._glimpse, frame.crop(None, _GLIMPSE_SIDE)
         return before is None or cv2.norm(before, self._glimpse, cv2.NORM_L1) > _CUT * before.size

@@ -16,7 +16,6 @@ from leafid.synthetic import draw_leaf
 
 FRAME_SIZE = (640, 480)
 FRAMES_PER_TURN = 20
-_WARM_UP_CALLS = 3
 
 Contestant = tuple[Callable[[Any], object], Sequence[Any]]
 """A function, and the inputs that it is called on in each turn."""
@@ -30,13 +29,13 @@ def synthetic_frames() -> list[Pixels]:
 def interleaved_ms(contestants: Sequence[Contestant], turns: int) -> list[NDArray[np.float64]]:
     """The milliseconds of every call of each contestant.
 
-    They take turns, so that heat and other programs touch all alike. A turn starts with untimed calls,
-    which bring its weights back into the cache as they would be in a camera loop.
+    They take turns, so that heat and other programs touch all alike. A turn starts with an untimed pass,
+    or each would find the cache as the one before it left it.
     """
     times: list[list[float]] = [[] for _ in contestants]
     for _ in range(turns):
         for (function, inputs), record in zip(contestants, times, strict=True):
-            for given in inputs[-_WARM_UP_CALLS:]:
+            for given in inputs:
                 function(given)
             for given in inputs:
                 start = time.perf_counter()

@@ -104,7 +104,7 @@ def add(run: Path, data: Path, out: Path, resume: bool, overwrite: bool) -> None
 
 @trainer.command()
 @click.argument("run", type=PATH)
-@click.option("--out", type=PATH, help="The folder for report.html and pictures.csv.  [default: RUN]")
+@click.option("--out", type=PATH, help="The folder for report.html and report.csv.  [default: RUN]")
 @json_option
 def report(run: Path, out: Path | None, as_json: bool) -> None:
     """Write a page on how RUN grew, and what its pictures lack."""

@@ -65,7 +65,7 @@ class TreeShape:
     merged_filters: tuple[int, ...] = ()
     """The blocks that follow each sum of siblings."""
     dense: tuple[int, ...] = ()
-    dropout: float = 0.1
+    dropout: float = 0.05
     input_side: int = 32
 
 

@@ -81,8 +81,12 @@ class PiCamera:
             camera.start()
             if "AfMode" in camera.camera_controls:
                 camera.set_controls({"AfMode": importlib.import_module("libcamera").controls.AfModeEnum.Continuous})
-            while True:
-                yield RgbFrame(camera.wait(camera.capture_array(wait=False), timeout=_TIMEOUT_SECONDS))
+            try:
+                while True:
+                    yield RgbFrame(camera.wait(camera.capture_array(wait=False), timeout=_TIMEOUT_SECONDS))
+            except TimeoutError:
+                # Closing would wait behind the capture that never ends.
+                camera.cancel_all_and_flush()
 
 
 def first_camera() -> Camera:

@@ -75,7 +75,7 @@ class _Tree(Architecture):
 class BinaryTree(_Tree):
     """The paper's baseline."""
 
-    shape = TreeShape(arity=2, filters=(128, 64, 32), dense=(128, 128, 64, 32))
+    shape = TreeShape(arity=2, filters=(128, 64, 32), dense=(128, 128, 128, 64))
     rule = Rule(error_target=0.0, stall_speed=0.0, patience=7, max_steps=30)
     recipe = Recipe(anneal=True, early_stopping=True, refit=False, l1=1e-6)
     copies, most_crops = 24, 400_000
@@ -88,7 +88,7 @@ class BinaryTree(_Tree):
 class TernaryTree(BinaryTree):
     """The paper's proposed model."""
 
-    shape = TreeShape(arity=3, filters=(128, 64), kernels=(3, 5, 7), merged_filters=(64, 64), dense=(128, 128, 64, 32))
+    shape = TreeShape(arity=3, filters=(128, 64), kernels=(3, 5, 7), merged_filters=(64, 64), dense=(128, 128, 128, 64))
 
 
 class GrowingTree(_Tree):

@@ -1,0 +1,3 @@
+from leafid_converters.cli import trainer_main
+
+trainer_main()

@@ -1,0 +1,24 @@
+#!/bin/sh
+# Installs the leafid runtime on Raspberry Pi OS (Bookworm or later), from the source folder that holds this script.
+# With --service, `leafid camera` also starts at boot. Run it as your own user; it calls sudo where it must.
+set -eu
+
+here=$(cd "$(dirname "$0")" && pwd)
+environment="$HOME/.local/share/leafid"
+
+sudo apt-get update
+sudo apt-get install -y --no-install-recommends python3-venv python3-numpy python3-picamera2
+
+# Picamera2 comes from apt and breaks under any NumPy but the system's, so pip must keep that one.
+python3 -m venv --system-site-packages "$environment"
+numpy=$(python3 -s -c 'import numpy; print(numpy.__version__)')
+"$environment/bin/pip" install "$here/.." "numpy==$numpy"
+mkdir -p "$HOME/.local/bin"
+ln -sf "$environment/bin/leafid" "$HOME/.local/bin/leafid"
+
+if [ "${1:-}" = --service ]; then
+    sudo install -m 644 "$here/leafid@.service" /etc/systemd/system/
+    sudo systemctl daemon-reload
+    sudo systemctl enable --now "leafid@$(id -un).service"
+fi
+echo "Installed. Try: $HOME/.local/bin/leafid camera"

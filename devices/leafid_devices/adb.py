@@ -1,0 +1,87 @@
+"""`leafid bench --on adb://SERIAL`: times the networks alone with TFLite's own `benchmark_model`."""
+
+import os
+import re
+import shlex
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from leafid.bench import Report
+from leafid.errors import LeafidError
+from leafid_devices.programs import call, complaint
+
+BINARY_VARIABLE = "LEAFID_BENCHMARK_MODEL"
+_ON_DEVICE = "/data/local/tmp/benchmark_model"
+_RUNS = 200
+_NUMBER = r"([0-9.]+(?:e[+-]?[0-9]+)?)"
+_THERMAL_STATUS = (None, "light", "moderate", "severe", "critical", "emergency", "shutdown")
+
+
+def read_times(output: str) -> dict[str, Any]:
+    """A rung's fields from what either generation of the tool prints."""
+
+    def last(pattern: str, scale: float = 1) -> float | None:
+        found = re.findall(pattern.replace("#", _NUMBER), output)
+        return round(float(found[-1]) * scale, 4) if found else None
+
+    mean = last(r"Inference timings in us:.*Inference \(avg\): #", 1e-3) or last(r"Inference \(avg\):\s+# ms")
+    if mean is None:
+        raise LeafidError("benchmark_model printed no times: use the official build for the phone's processor")
+    # The warm-up's statistics come first, and older builds print no percentiles.
+    return {
+        "p50_ms": None,
+        "p95_ms": None,
+        "network_mean_ms": mean,
+        "network_p50_ms": last(r"count=.* median=#", 1e-3),
+        "network_p95_ms": last(r"count=.* p95=#", 1e-3),
+        "memory_mb": last(r"(?:overall=|Overall footprint:\s+)#"),
+    }
+
+
+def measure(serial: str, rungs: Sequence[Path], threads: int) -> Report:
+    """An empty serial means the one phone that is plugged in."""
+
+    def adb(*arguments: str) -> str:
+        finished = call(["adb", *(["-s", serial] if serial else []), *arguments], "Android's platform tools")
+        if finished.returncode:
+            raise LeafidError(f"adb {arguments[0]} failed: {complaint(finished)}")
+        return (finished.stdout + finished.stderr).decode(errors="replace")
+
+    def shell(*words: str) -> str:
+        return adb("shell", shlex.join(words))
+
+    name, folder = shell("getprop", "ro.product.model").strip(), f"/data/local/tmp/leafid-{uuid.uuid4().hex[:8]}"
+    supplied = os.environ.get(BINARY_VARIABLE)
+    if not supplied and "yes" not in shell("sh", "-c", f"if test -f {_ON_DEVICE}; then echo yes; fi"):
+        raise LeafidError(
+            f"the phone has no {_ON_DEVICE}: push TFLite's benchmark_model there, or set {BINARY_VARIABLE} to it"
+        )
+    binary, times = f"{folder}/benchmark_model" if supplied else _ON_DEVICE, []
+    shell("mkdir", folder)
+    try:
+        if supplied:
+            adb("push", str(Path(supplied).resolve()), binary)
+        shell("chmod", "+x", binary)
+        for path in rungs:
+            adb("push", str(path.resolve()), f"{folder}/rung.tflite")
+            times.append(
+                read_times(
+                    shell(binary, f"--graph={folder}/rung.tflite", f"--num_threads={threads}", f"--num_runs={_RUNS}")
+                )
+            )
+    finally:
+        with suppress(LeafidError):
+            shell("rm", "-r", folder)
+    health = shell("sh", "-c", "dumpsys battery; dumpsys thermalservice; true")
+    tenths, status = (re.search(rf"{field}: ([0-9]+)", health) for field in (r"\btemperature", "Thermal Status"))
+    device = {
+        "name": name,
+        "system": "Android",
+        "runtime": "benchmark_model",
+        "temperature_c": tenths and int(tenths[1]) / 10,
+        "throttling": status and [f"{level} throttling" for level in [_THERMAL_STATUS[int(status[1])]] if level],
+    }
+    return {"device": device, "timed": "the network alone, by benchmark_model, one rung after another", "rungs": times}

@@ -1,0 +1,129 @@
+// The page: live camera, a chosen photo, and the ladder's benchmark.
+import { crop } from "./crop.js";
+import { openModel } from "./identifier.js";
+import { loadLiteRt, supportsFeature } from "./litert/core.js";
+import { steadier } from "./steady.js";
+import { byId, element, headline, show } from "./view.js";
+
+const PHOTO_SIDE = 1000, TURNS = 5, CALLS_PER_TURN = 10, BURST = 4;
+const video = element("video", { muted: true, playsInline: true });
+const sheet = element("canvas"), context = sheet.getContext("2d", { willReadFrequently: true });
+let model;
+
+function grab(picture, width, height) {
+  if (sheet.width !== width || sheet.height !== height) Object.assign(sheet, { width, height });
+  Object.assign(context, { fillStyle: "white", imageSmoothingQuality: "high" }).fillRect(0, 0, width, height);
+  context.drawImage(picture, 0, 0, width, height);
+  return context.getImageData(0, 0, width, height);
+}
+
+function present(seen) {
+  const result = model.interpret(seen);
+  show(sheet, sheet.width, sheet.height, result);
+  byId("times").hidden = true;
+  dispatchEvent(new CustomEvent("leafid", { detail: result }));
+}
+
+function stopCamera() {
+  video.srcObject?.getTracks().forEach((track) => track.stop());
+  video.srcObject = null;
+}
+
+async function startCamera() {
+  if (!navigator.mediaDevices) throw new Error("The camera needs HTTPS or localhost. You can still choose a photo.");
+  stopCamera();
+  const stream = await navigator.mediaDevices.getUserMedia({ video: { facingMode: "environment", width: 640, height: 480 } });
+  video.srcObject = stream;
+  await video.play();
+  const steady = steadier();
+  async function onFrame() {
+    if (video.srcObject !== stream) return;
+    const start = performance.now(), frame = grab(video, video.videoWidth, video.videoHeight);
+    const { box, output } = await model.look(frame);
+    present({ box, output: steady(frame, output) });
+    byId("status").textContent = `${(performance.now() - start).toFixed(0)} ms a frame`;
+    video.requestVideoFrameCallback(onFrame);
+  }
+  video.requestVideoFrameCallback(onFrame);
+}
+
+async function identifyPhoto() {
+  const [file] = byId("photo").files;
+  byId("photo").value = "";
+  if (!file) return;
+  const photo = await createImageBitmap(file).catch(() => Promise.reject(new Error("This browser cannot read that picture.")));
+  stopCamera();
+  const scale = Math.min(1, PHOTO_SIDE / Math.max(photo.width, photo.height));
+  present(await model.look(grab(photo, Math.ceil(photo.width * scale), Math.ceil(photo.height * scale))));
+  byId("status").textContent = file.name;
+}
+
+// Browsers round their clock to a tenth of a millisecond or worse, so each sample is the mean of a short burst.
+async function sample(call, times) {
+  await call();
+  for (let count = 0; count < CALLS_PER_TURN; count++) {
+    const start = performance.now();
+    for (let repeat = 0; repeat < BURST; repeat++) await call();
+    times.push((performance.now() - start) / BURST);
+  }
+}
+
+async function timeLadder() {
+  stopCamera();
+  headline("Timing…");
+  const frame = grab(await createImageBitmap(await (await fetch("icon-512.png")).blob()), 640, 480), entries = [];
+  for (const { url, rung } of await (await fetch("ladder.json")).json()) entries.push({ rung, timed: await openModel(url), whole: [], alone: [] });
+  for (let turn = 0; turn < TURNS; turn++) {
+    for (const { timed, whole, alone } of entries) {
+      const input = crop(frame, null, timed.network.side);
+      await sample(async () => timed.interpret(await timed.look(frame)), whole);
+      await sample(() => timed.network.run(input), alone);
+      await new Promise((resume) => setTimeout(resume));
+    }
+  }
+  const at = (times, share) => +times.sort((a, b) => a - b)[Math.floor(share * times.length)].toFixed(3);
+  const rungs = entries.map(({ rung, timed, whole, alone }) => {
+    timed.close();
+    return { ...rung, p50_ms: at(whole, 0.5), p95_ms: at(whole, 0.95), network_p50_ms: at(alone, 0.5), network_p95_ms: at(alone, 0.95), memory_mb: null };
+  });
+  const phone = (await navigator.userAgentData?.getHighEntropyValues(["model"]))?.model;
+  const device = { name: `${phone || navigator.platform} (browser)`, system: navigator.userAgent, cores: navigator.hardwareConcurrency, runtime: "LiteRT.js" };
+  const report = { device, timed: "a 640x480 frame of a drawn leaf, in the browser", threads: 1, accuracy_on: "validation pictures", rungs };
+  const href = URL.createObjectURL(new Blob([JSON.stringify(report, null, 2)], { type: "application/json" }));
+  element("a", { href, download: "bench-browser.json" }).click();
+
+  const row = (tag, cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell)));
+  const rows = rungs.map((rung) => row("td", [rung.branches, rung.p50_ms.toFixed(2), rung.p95_ms.toFixed(2), `${(100 * rung.top1).toFixed(1)} %`]));
+  byId("times").replaceChildren(row("th", ["branches", "p50 ms", "p95 ms", "validation"]), ...rows);
+  byId("times").hidden = false;
+  byId("candidates").replaceChildren();
+  headline("Times saved");
+}
+
+// One action at a time; its failure is shown, and the others stay within reach.
+const action = (work) => async () => {
+  const buttons = document.querySelectorAll("button");
+  buttons.forEach((button) => (button.disabled = true));
+  try {
+    await work();
+  } catch (error) {
+    headline(work === startCamera ? "No camera" : "That did not work");
+    byId("status").textContent = error.message;
+  }
+  buttons.forEach((button) => (button.disabled = !model));
+};
+
+async function start() {
+  await loadLiteRt("litert/");
+  model = await openModel("model.tflite");
+  const build = (await supportsFeature("relaxedSimd")) ? "wasm_internal" : "wasm_compat";
+  navigator.serviceWorker?.register(`offline.js?build=${build}`);
+  navigator.serviceWorker?.ready.then(() => (byId("offline").textContent = "Works offline"));
+}
+
+byId("camera").onclick = action(startCamera);
+byId("choose").onclick = () => byId("photo").click();
+byId("photo").onchange = action(identifyPhoto);
+byId("bench").onclick = action(timeLadder);
+await action(start)();
+if (model) await action(startCamera)();
