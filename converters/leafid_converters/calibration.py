@@ -8,6 +8,7 @@ import keras
 import numpy as np
 
 from leafid.frames import Pixels
+from leafid_converters.parts import Parts
 from leafid_trainer.building import build
 from leafid_trainer.graph import CONVOLUTIONS, PIXELS, Array, Node
 
@@ -15,6 +16,7 @@ _BATCH = 32
 # A channel that was nearly silent on the calibration crops may not be on others.
 _QUIETEST = 1e-3
 _TYPICAL_SHARE = 0.8
+_CHANNELWISE = ("Add", "MaxPooling2D", "GlobalAveragePooling2D")
 
 
 def channel_ranges(trunk: Sequence[Node], crops: Pixels) -> dict[str, Array]:
@@ -28,23 +30,41 @@ def channel_ranges(trunk: Sequence[Node], crops: Pixels) -> dict[str, Array]:
     return {name: np.concatenate(parts, axis=1) for name, parts in found.items()}
 
 
-def equalised(trunk: Sequence[Node], outputs: Sequence[str], crops: Pixels) -> list[Node]:
-    """The same function, with quiet channels made louder and the kernels that read them softer to match."""
-    ranges, result = channel_ranges(trunk, crops), {node.name: node for node in trunk}
-    for name in ranges:
-        node, readers = result[name], [each for each in result.values() if name in each.inputs]
-        scalable = node.layer in CONVOLUTIONS and node.config.get("activation") in (None, "relu") and not node.constant
-        if not scalable or name in outputs or any(reader.layer not in CONVOLUTIONS for reader in readers):
+def equalised(parts: Parts, crops: Pixels) -> Parts:
+    """The same function, with quiet channels made louder and whatever reads them made softer to match."""
+    ranges, result = channel_ranges(parts.trunk, crops), {node.name: node for node in parts.trunk}
+    gains_at: dict[str, Array] = {}
+    for stream in _streams(parts.trunk):
+        writers = [result[name] for name in stream if result[name].layer not in _CHANNELWISE]
+        readers = [
+            node for node in result.values() if set(stream) & set(node.inputs) and node.layer not in _CHANNELWISE
+        ]
+        scalable = all(node.config.get("activation") in (None, "relu") and not node.constant for node in writers)
+        if not scalable or any(node.layer not in CONVOLUTIONS for node in writers + readers):
             continue
-        peaks = np.abs(ranges[name]).max(axis=(0, 1))
+        peaks = np.max([np.abs(ranges[name]).max(axis=(0, 1)) for name in stream if name in ranges], axis=0)
         gains = _gains(np.maximum(peaks, _QUIETEST * np.median(peaks) + 1e-6), readers).astype(np.float32)
-        kernel, bias = node.weights
-        result[name] = replace(
-            node, weights=(kernel * gains.reshape(kernel.shape[2:] if node.layer != "Conv2D" else -1), bias * gains)
-        )
-        for reader in readers:
-            result[reader.name] = replace(reader, weights=(reader.weights[0] / gains[:, None], reader.weights[1]))
-    return list(result.values())
+        for node in writers:
+            kernel, bias = node.weights
+            by_output = gains.reshape(kernel.shape[2:] if node.layer == "DepthwiseConv2D" else -1)
+            result[node.name] = replace(node, weights=(kernel * by_output, bias * gains))
+        for name in (reader.name for reader in readers):
+            kernel, bias = result[name].weights
+            result[name] = replace(result[name], weights=(kernel / gains[:, None], bias))
+        gains_at |= dict.fromkeys(stream, gains)
+    return replace(
+        parts, trunk=list(result.values()), gains={name: gains_at[name] for name in parts.joints if name in gains_at}
+    )
+
+
+def _streams(trunk: Sequence[Node]) -> list[list[str]]:
+    """Sets of maps that sums and pooling tie together, so that a channel must have one gain in all of them."""
+    stream_of = {node.name: [node.name] for node in trunk}
+    for node in trunk:
+        if node.layer in _CHANNELWISE:
+            tied = list(dict.fromkeys(name for each in (*node.inputs, node.name) for name in stream_of[each]))
+            stream_of |= dict.fromkeys(tied, tied)
+    return list({stream[0]: stream for stream in stream_of.values()}.values())
 
 
 def _gains(peaks: Array, readers: Sequence[Node]) -> Array:

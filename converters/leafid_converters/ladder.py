@@ -105,7 +105,8 @@ def convert(
 def _write(converted: Sequence["ConvertedRung"], out: Path, earlier: Sequence[Path]) -> Ladder:
     sound = [rung for rung in converted if not rung.refused]
     chosen = sound[recommended([rung.errors for rung in sound])] if sound else None
-    rungs, files = [], {}
+    rungs: list[Rung] = []
+    files: dict[Path, bytes] = {}
     for rung in converted:
         branches, content = rung.model.settings.branches, rung.model.to_bytes()
         path = None if rung.refused else out / rung_file(branches)

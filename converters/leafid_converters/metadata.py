@@ -1,4 +1,4 @@
-"""Standard TFLite metadata, which MediaPipe Tasks reads. No maintained library writes it, so its few tables are here."""
+"""Standard TFLite metadata, which MediaPipe Tasks reads. Its own writer no longer imports, so we write it."""
 
 from collections.abc import Mapping, Sequence
 

@@ -1,7 +1,7 @@
 """A rung in two parts: the trunk of convolutions, and the small tail that stays in float."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import keras
@@ -9,7 +9,7 @@ import keras
 from leafid.frames import Pixels
 from leafid_converters.export import export_float, export_int8
 from leafid_trainer.building import build, shapes
-from leafid_trainer.graph import FEATURES, PIXELS, STATISTICS, Node
+from leafid_trainer.graph import FEATURES, PIXELS, STATISTICS, Array, Node
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,8 @@ class Parts:
     tail: Sequence[Node]
     joints: dict[str, tuple[int, ...]]
     """The trunk's maps that the tail reads, with their shapes."""
+    gains: dict[str, Array] = field(default_factory=dict)
+    """For some joints: by how much the trunk has amplified each channel, which the tail undoes."""
 
     @classmethod
     def of(cls, nodes: Sequence[Node], side: int) -> "Parts":
@@ -38,7 +40,13 @@ class Parts:
     def tail_function(self, output: Callable[[Any], Any]) -> Callable[..., Any]:
         """From the joints' maps to `output` of the features."""
         model = build(keras, self.tail, self.joints, [FEATURES])
-        return lambda *maps: output(keras.tree.flatten(model(list(maps)))[0])
+
+        def tail(*maps: Any) -> Any:
+            pairs = zip(self.joints, maps, strict=True)
+            plain = [each * (1 / self.gains[name]) if name in self.gains else each for name, each in pairs]
+            return output(keras.tree.flatten(model(plain))[0])
+
+        return tail
 
     def export_trunk(self, precision: str, calibration: Pixels) -> bytes:
         model = self.trunk_model()

@@ -17,7 +17,7 @@ from leafid_trainer.output_layer import OutputLayer
 
 STEPS = 120
 _BATCH = 24
-# As a share of each kernel's own size, which folding and equalising leave very uneven.
+# As a share of each weight's own size, which folding and equalising leave very uneven.
 _RELATIVE_RATE = 1e-3
 _toolkit = tfmot.quantization.keras
 
@@ -80,8 +80,8 @@ def train_aware(parts: Parts, layer: OutputLayer, crops: Pixels, features: Array
 
     aware = tf_keras.models.clone_model(plain, clone_function=wrapped)
     embed = parts.tail_function(lambda found: found @ layer.projection)
-    sizes = [tf.sqrt(tf.reduce_mean(tf.square(variable))) for variable in variables]
-    # Adam moves these stand-ins at one rate; each real weight follows in proportion to its kernel's size.
+    sizes = [tf.abs(variable) for variable in variables]
+    # Adam moves these stand-ins at one rate; each real weight follows in proportion to its size.
     moves = [tf.Variable(tf.zeros_like(variable)) for variable in variables]
     optimizer = tf_keras.optimizers.Adam(tf_keras.optimizers.schedules.CosineDecay(_RELATIVE_RATE, STEPS))
     starts = [tf.identity(variable) for variable in variables]

@@ -77,7 +77,7 @@ class RungConverter:
 
     def _int8_attempts(self, tried: list[ConvertedRung], qat: bool) -> Iterator[tuple[str, Parts, Pixels]]:
         calibration, training = self._evidence.calibration, self._evidence.training
-        parts = replace(self._parts, trunk=equalised(self._parts.trunk, list(self._parts.joints), calibration))
+        parts = equalised(self._parts, calibration)
         if not qat:
             yield "refitted", parts, calibration
             yield "recalibrated", parts, typical_crops(parts.trunk, calibration)

@@ -20,6 +20,8 @@ class _SharingBuilder(flatbuffers.Builder):  # type: ignore[misc]
 
     def CreateNumpyVector(self, array: Any) -> int:
         if (key := (array.dtype.str, array.tobytes())) not in self._written:
+            # TFLite's schema asks for weights on 16-byte boundaries, which its Python bindings forget.
+            self.Prep(16, array.nbytes)
             self._written[key] = super().CreateNumpyVector(array)
         return self._written[key]
 

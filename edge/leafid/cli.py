@@ -168,7 +168,7 @@ def info(model: Path | None, as_json: bool) -> None:
     facts = {
         "Format version": FORMAT_VERSION,
         "Network": f"{settings.architecture}, {settings.branches} branch(es), {settings.precision}",
-        "Input": f"{settings.input_side} x {settings.input_side} RGB, {'the leaf' if file.locator else 'whole picture'}",
+        "Input": f"{settings.input_side} x {settings.input_side} RGB, {'the leaf' if file.locator else 'uncropped'}",
         "Size": f"{size / 1000:.0f} kB, {settings.parameters:,} parameters, {settings.multiply_adds:,} multiply-adds",
         "Accuracy": f"{percent(settings.validation_top1)} on {settings.validation_pictures} validation pictures",
         "Species": len(settings.species),

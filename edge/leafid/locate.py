@@ -17,9 +17,9 @@ from leafid.runtime import Network
 class CropRule:
     """How a mask becomes a box. It travels in each model, so that any client can follow it."""
 
-    faint: int = 51
+    faint: int = 77
     """Mask values up to this, of 255, are background."""
-    sure: int = 178
+    sure: int = 230
     """The leaf's strongest value must reach this."""
     least_cells: float = 4.0
     """The least mass of a leaf, in fully covered cells of the mask."""

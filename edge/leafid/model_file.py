@@ -105,7 +105,7 @@ def read_model(path: Path) -> ModelFile:
             damaged if len(content) < 8 else LeafidError(f"{path} is not a TFLite file: give one that `convert` wrote")
         )
     if GRAPH_DESCRIPTION.encode() not in content:
-        raise LeafidError(f"{path} is a TFLite file, but not a whole leafid model: give one that `convert` wrote")
+        raise LeafidError(f"{path} is a TFLite file, but not a leafid model: give one that `convert` wrote")
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             record = json.loads(archive.read(_SETTINGS_FILE))

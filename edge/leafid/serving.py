@@ -58,7 +58,7 @@ class Site:
             raise LeafidError(
                 f"cannot listen on {host}:{port} ({error.strerror}): give another --port or --host"
             ) from error
-        private = ipaddress.ip_address(self._server.server_address[0]).is_loopback
+        private = ipaddress.ip_address(self._server.socket.getsockname()[0]).is_loopback
         self.port = self._server.server_port
         self.url = f"http://{host}:{self.port}/"
         self._thread = threading.Thread(target=self._server.serve_forever, args=(0.1,), daemon=True)

@@ -18,7 +18,7 @@ from leafid_trainer.examples import Cropping
 from leafid_trainer.options import Options
 from leafid_trainer.run import Run
 from leafid_trainer.store import Packed, Store, pack_rows, write_store
-from leafid_trainer.workspace import workspace
+from leafid_trainer.workspace import CACHE, workspace
 
 MAX_SPECIES = 10_000
 MAX_PICTURES = 1_000_000
@@ -74,7 +74,7 @@ def _train(data: Path, out: Path, options: Options, old: Run | None, resume: boo
         if work is None:
             say(f"{out} is finished already")
             return Run.open(out)
-        if not (cache := work / "pictures.zip").exists():
+        if not (cache := work / CACHE).exists():
             write_store(cache, _after_old_pictures(old, pack_rows(rows, root, cropping.locator)))
         load_keras()
         from leafid_trainer.training import train

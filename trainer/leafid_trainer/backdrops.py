@@ -54,7 +54,7 @@ def any_backdrop(random: np.random.Generator, size: tuple[int, int], photos: Seq
         return sheet(random, size)
     if choice < 0.42 or not photos:
         return pattern(random, size)
-    photo = photos[random.integers(len(photos))]
+    photo = photos[int(random.integers(len(photos)))]
     if random.random() < 0.5:
         photo = cv2.transform(photo, np.eye(3)[random.permutation(3)])
     return turned(random, photo, size)

@@ -102,7 +102,7 @@ class Backprop:
 
         with tqdm(desc="Training", total=batches, leave=False, disable=None, delay=2) as progress:
 
-            def before_batch(batch: int, _logs: object) -> None:
+            def before_batch(batch: int, logs: object) -> None:
                 progress.update(batch - progress.n)
                 if recipe.anneal:
                     done = (len(errors) + min(batch + _BATCHES_A_CALL / 2, batches - 0.5) / batches) / most_steps

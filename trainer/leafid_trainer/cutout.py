@@ -38,7 +38,7 @@ def cut_out(picture: Pixels) -> Mask | None:
     for outline, area in zip(outlines, areas, strict=True):
         if abs(area) < largest * (0.0005 if area > 0 else 0.02):
             cv2.drawContours(mask, [outline], 0, (int(area > 0),), cv2.FILLED)
-    return mask * np.uint8(255) if mask.any() else None
+    return np.asarray(mask * np.uint8(255)) if mask.any() else None
 
 
 def _sheet(picture: Pixels) -> NDArray[Any] | None:
@@ -55,4 +55,5 @@ def _sheet(picture: Pixels) -> NDArray[Any] | None:
         on_sheet = np.abs(small - fitted).max(axis=1) < _SHEET_TOLERANCE
     if on_sheet[rim].mean() < 0.75:
         return None
-    return cv2.resize(fitted.clip(0, 255).reshape(_GRID, _GRID, 3).astype(np.float32), picture.shape[1::-1])
+    sheet: NDArray[Any] = fitted.clip(0, 255).reshape(_GRID, _GRID, 3).astype(np.float32)
+    return cv2.resize(sheet, (picture.shape[1], picture.shape[0]))

@@ -39,7 +39,8 @@ def finish_rungs(
         reader.validate(_trained_layer(task, journal, n) or reader.discriminants.fit(names[:n], in_use), names[:n])
         for n in counts
     ]
-    rungs, arrays = [], {}
+    rungs = []
+    arrays: dict[str, Array] = {}
     for count, validation in zip(counts, held_out, strict=True):
         final = _trained_layer(task, journal, count) or reader.discriminants.fit(names[:count], everything)
         final = replace(final, sharpness=validation.layer.sharpness, unknown_below=validation.layer.unknown_below)

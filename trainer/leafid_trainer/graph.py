@@ -1,7 +1,7 @@
 """Networks as plain data. Architectures describe one; training, runs and conversion all work from that."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -65,7 +65,7 @@ def constant_convolution(name: str, source: str, kernel: Array, **config: Any) -
 def halving(name: str, side: int, colours: Array) -> list[Node]:
     """Averages each 2 x 2 block of the input, and mixes its channels by the 3 x n matrix `colours`.
 
-    Runs of eight pixels pose as channels: XNNPACK is ten times slower at resizing three channels, and has no int8 pooling.
+    Runs of eight pixels pose as channels: XNNPACK resizes three channels slowly, and has no int8 mean pooling.
     """
     pairs = np.repeat(np.eye(4), 2, axis=0) / 4
     kernel = np.tile(np.kron(pairs, colours), (2, 1, 1, 1))
@@ -117,6 +117,6 @@ def pack_branches(branches: Sequence[Branch]) -> tuple[list[dict[str, Any]], dic
 def unpack_branches(records: Sequence[Mapping[str, Any]], arrays: Mapping[str, Array]) -> list[Branch]:
     def node(record: dict[str, Any]) -> Node:
         weights = tuple(arrays[f"{record['name']}/{index}"] for index in range(record["weights"]))
-        return Node(**record | {"inputs": tuple(record["inputs"]), "weights": weights})
+        return replace(Node(**record), inputs=tuple(record["inputs"]), weights=weights)
 
     return [Branch(record["name"], tuple(map(node, record["nodes"]))) for record in records]

@@ -59,7 +59,7 @@ def grow(network: Grown, samples: Samples, rule: Rule, journal: Journal[Grown]) 
         pslm_stop = learn_progressively(network, samples, rule, journal)
         error, forced = network.validation_error(), network.branch_count <= rule.min_branches
         if not forced and _gains_too_little(journal.last_error, error, rule):
-            return f"no further branch lowers the validation error by {rule.least_gain:.0%}"
+            return f"no further branch lowers the validation error by {rule.least_gain:.1%}"
         journal.add_rung(network, pslm_stop)
         if error <= rule.error_target and network.branch_count >= rule.min_branches:
             return f"the validation error, {error:.4f}, meets the target of {rule.error_target:g}"
@@ -83,7 +83,7 @@ def learn_progressively(network: Grown, samples: Samples, rule: Rule, journal: J
         failing = np.flatnonzero(samples.class_errors(reserve, mistakes) > rule.class_error)
         if not len(failing):
             return f"no species with unused pictures is misnamed more than {rule.class_error:.0%} of the time"
-        for species in failing:
+        for species in failing.tolist():
             samples.add(species, reserve, mistakes)
         network.errors.clear()
 

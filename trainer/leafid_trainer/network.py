@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import softmax
 
-from leafid_trainer.architectures import Architecture
+from leafid_trainer.architectures.base import Architecture
 from leafid_trainer.backprop import Backprop
 from leafid_trainer.building import multiply_adds
 from leafid_trainer.discriminant import Discriminants

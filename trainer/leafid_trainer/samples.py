@@ -21,7 +21,7 @@ class Samples:
         """Up to `count` pictures of each species, taken from its plants in turn."""
         seen: Counter[tuple[int, str]] = Counter()
         turns = {}
-        for picture in np.random.default_rng(seed).permutation(np.flatnonzero(training)):
+        for picture in np.random.default_rng(seed).permutation(np.flatnonzero(training)).tolist():
             seen[labels[picture], groups[picture]] += 1
             turns[picture] = seen[labels[picture], groups[picture]]
         used, taken = np.zeros(len(labels), bool), np.zeros(labels.max() + 1, int)

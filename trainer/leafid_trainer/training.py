@@ -9,7 +9,7 @@ import numpy as np
 from leafid.errors import LeafidError
 from leafid.messages import percent, say
 from leafid_trainer import growth
-from leafid_trainer.architectures import Architecture
+from leafid_trainer.architectures.base import Architecture
 from leafid_trainer.copies import copy_sets
 from leafid_trainer.examples import JUDGED_COPIES, Cropping, Examples
 from leafid_trainer.finishing import finish_rungs, kept_pictures, second_opinions
@@ -24,6 +24,7 @@ from leafid_trainer.samples import Samples
 from leafid_trainer.split import Split, make_split
 from leafid_trainer.store import Store
 from leafid_trainer.summary import cautions
+from leafid_trainer.workspace import CHECKPOINT
 
 _STORED_SPLIT = {"validation": "val", "training": "train", "unused": ""}
 
@@ -54,7 +55,7 @@ def train(
     if old:
         # Growth is needed only where the new species leave the network worse than it was.
         rule = replace(rule, error_target=max(rule.error_target, old.rungs[-1]["validation_error"]))
-    journal = Journal(work / "checkpoint.safetensors", task, samples)
+    journal = Journal(work / CHECKPOINT, task, samples)
     with journal.progress:
         network = journal.start(Maps(Examples(store, cropping), copies), old.branches if old else [])
         stop = growth.grow(network, samples, rule, journal)
@@ -106,9 +107,7 @@ def train(
     )
     for caution in cautions(run):
         say(f"Note: {caution}")
-    say(
-        f"Wrote {run.folder}: {len(rungs)} rung(s), up to {percent(max(r['validation_top1'] for r in rungs))} on validation"
-    )
+    say(f"Wrote {run.folder}: {len(rungs)} rung(s), reaching {percent(rungs[-1]['validation_top1'])} on validation")
     return run
 
 

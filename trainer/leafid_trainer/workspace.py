@@ -14,6 +14,8 @@ from leafid.files import write_atomically
 from leafid.pictures import is_clutter
 from leafid_trainer.run import MANIFEST, UNFINISHED, Run, to_json
 
+CACHE = "pictures.zip"
+CHECKPOINT = "checkpoint.safetensors"
 _PLAN = "plan.json"
 _LOCK = ".lock"
 
@@ -25,10 +27,7 @@ def workspace(folder: Path, plan: dict[str, Any], resume: bool, overwrite: bool)
     `plan` holds the options and a digest of the pictures. Work survives any error, and goes once the run is written.
     """
     work, plan = folder / UNFINISHED, json.loads(to_json(plan))
-    ours = (folder / MANIFEST).exists() or work.exists()
-    if folder.is_file() or (
-        folder.is_dir() and not ours and not all(is_clutter(each.name) for each in folder.iterdir())
-    ):
+    if folder.is_file() or _holds_other_files(folder):
         raise LeafidError(f"{folder} holds other files: give --out a new folder")
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -51,6 +50,14 @@ def workspace(folder: Path, plan: dict[str, Any], resume: bool, overwrite: bool)
             write_atomically(work / _PLAN, to_json(plan))
         yield work if (work / _PLAN).exists() else None
         _clear(work)
+
+
+def _holds_other_files(folder: Path) -> bool:
+    present = {each.name for each in folder.glob("*") if not is_clutter(each.name)}
+    work = {each.name for each in (folder / UNFINISHED).glob("*") if not is_clutter(each.name)}
+    if not work <= {_PLAN, CACHE, CHECKPOINT}:
+        return True
+    return bool(present - {UNFINISHED}) and MANIFEST not in present and _PLAN not in work
 
 
 def _clear(work: Path) -> None:

@@ -33,13 +33,14 @@ def as_class_folders(data: Path, work: Path) -> Path:
 
 
 def _unpack(path: Path, folder: Path) -> None:
+    size = 0
+
     def checked(member: tarfile.TarInfo, destination: str) -> tarfile.TarInfo:
         nonlocal size
         if (size := size + member.size) > _MOST_UNPACKED_BYTES:
             raise LeafidError(f"{path} unpacks to over 2 GB, so it is not CIFAR-10: give its folder instead")
         return tarfile.data_filter(member, destination)
 
-    size = 0
     try:
         with tarfile.open(path) as archive:
             archive.extractall(folder, filter=checked)

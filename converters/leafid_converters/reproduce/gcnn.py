@@ -78,8 +78,8 @@ def reproduce(data: Path, out: Path, seeds: int) -> str:
                 measured[name].accuracies.append(figures["top1"])
                 measured[name].parameters = rung["parameters"]
             if seed == 0:
-                separate = converted(run, "separate", fuse=False)[-len(names) :]
-                timed |= dict(zip(names, zip(models, separate, strict=True), strict=True))
+                unfused = converted(run, "separate", fuse=False)[-len(names) :]
+                timed |= dict(zip(names, zip(models, unfused, strict=True), strict=True))
         if seed == 0 and pslm:
             _feature_maps(gcnn, rows[0], out / "figure-6.png")
             _error_curves(gcnn, out / "figure-7.svg")

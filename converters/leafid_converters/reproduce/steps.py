@@ -13,7 +13,7 @@ from leafid.frames import RgbFrame
 from leafid.identifier import Identifier
 from leafid.model_file import RECOMMENDED_FILE, ladder_paths
 from leafid.plot import Series
-from leafid.timing import interleaved_ms
+from leafid.timing import Contestant, interleaved_ms
 from leafid_converters.ladder import convert
 from leafid_trainer.run import Run
 
@@ -33,7 +33,8 @@ def converted(run: Run, name: str, **options: bool) -> list[Path]:
 
 def median_ms(models: Sequence[Path], rows: Sequence[Row]) -> list[tuple[float, float]]:
     """For each model, the time of a whole frame and of its network alone."""
-    frames, contestants = camera_frames(rows), []
+    frames = camera_frames(rows)
+    contestants: list[Contestant] = []
     for identifier in map(Identifier, models):
         crops = [identifier.cropper(RgbFrame(frame))[0] for frame in frames]
         contestants += [(identifier.identify, frames), (identifier.network, crops)]

@@ -20,10 +20,10 @@ _SHARP_VIEWS = {"margin": ((48, 48), (0, 96)), "tip": ((0, 96), (48, 48))}
 
 
 class Gcnn(Architecture):
-    """A branch is the first stage on a new view of the input, or the next stage on a view's merged maps."""
+    """A branch is the first stages on a new view of the input, or the next stage on a view's merged maps."""
 
     input_side = _SIDE
-    rule = Rule(error_target=0.004, class_error=0.1, least_gain=0.01)
+    rule = Rule(error_target=0.004, class_error=0.1, first_pictures=6, least_gain=0.005, max_branches=10)
     copies = 8
 
     @cached_property
@@ -33,7 +33,8 @@ class Gcnn(Architecture):
             name: [Node(name, "Cropping2D", (PIXELS,), {"cropping": trim})] for name, trim in _SHARP_VIEWS.items()
         }
         with safe_open(STARTING_POINT, "numpy") as weights:
-            return [_stages(name, nodes, weights) for name, nodes in views.items()]
+            leaf, *sharp = (_stages(name, nodes, weights) for name, nodes in views.items())
+        return [leaf, *([_as_one(*chain[:2]), *chain[2:]] for chain in sharp)]
 
     def pretrained(self) -> list[Branch]:
         return [branch for chain in self._chains for branch in chain]
@@ -44,6 +45,12 @@ class Gcnn(Architecture):
     def next_branches(self, grown: Sequence[Branch]) -> list[Branch]:
         names = {branch.name for branch in grown}
         return [left[0] for chain in self._chains if (left := [branch for branch in chain if branch.name not in names])]
+
+
+def _as_one(first: Branch, second: Branch) -> Branch:
+    """On a second view the first stage alone adds too little to be chosen, which would bar the stages behind it."""
+    both = Node(f"{second.output}_joined", "Concatenate", (first.output, second.output))
+    return Branch(second.name, (*first.nodes, *second.nodes, both))
 
 
 def _stages(view: str, nodes: list[Node], weights: Any) -> list[Branch]:

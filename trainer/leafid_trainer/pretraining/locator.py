@@ -54,9 +54,10 @@ def _example(
 ) -> tuple[Pixels, NDArray[Any]]:
     random = np.random.default_rng(seed)
     size, choice = _FRAMES[random.integers(len(_FRAMES))], random.random()
-    leaf = leaves[random.integers(len(leaves))]
+    leaf = leaves[int(random.integers(len(leaves)))]
     assert leaf.blade is not None
-    picture, blade = leaf.picture, np.zeros((_MASK_SIDE, _MASK_SIDE), np.uint8)
+    picture = leaf.picture
+    blade: NDArray[Any] = np.zeros((_MASK_SIDE, _MASK_SIDE), np.uint8)
     if random.random() < 0.1:
         # Few scans are of red, purple or pale leaves, though many real leaves are.
         mixing = np.eye(3)[random.permutation(3)] * random.uniform(0.6, 1)
@@ -64,7 +65,7 @@ def _example(
     if choice < 0.07:
         frame = expose(any_backdrop(random, size, photos), random)
     elif choice < 0.11 and foliage:
-        frame = restage(foliage[random.integers(len(foliage))], None, random, Staging(size))[0]
+        frame = restage(foliage[int(random.integers(len(foliage)))], None, random, Staging(size))[0]
     elif choice < 0.22:
         frame, blade = expose(crop(picture, None, SIDE), random), leaf.blade
     else:
@@ -96,7 +97,7 @@ def train_locator(
         random = np.random.default_rng(0)
         while True:
             chosen, turns, mirror = random.integers(scenes, size=_BATCH), random.integers(4), random.choice([1, -1])
-            pixels, wanted = (np.rot90(part[chosen], turns, (1, 2))[:, ::mirror] for part in (frames, masks))
+            pixels, wanted = (np.rot90(part[chosen], int(turns), (1, 2))[:, ::mirror] for part in (frames, masks))
             yield pixels.astype(np.float32), wanted[..., None].astype(np.float32) / 255
 
     steps = math.ceil(scenes / _BATCH)

@@ -46,7 +46,7 @@ def _blade(mask: Mask) -> Mask:
     length = max(cv2.boundingRect(mask)[2:])
     opened = cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((int(0.012 * length) * 2 + 1,) * 2, np.uint8))
     # Needles and fine leaflets are as thin as a stalk.
-    blade = opened if opened.sum() > 0.7 * mask.sum() else mask
+    blade: Mask = opened if opened.sum() > 0.7 * mask.sum() else mask
     radius = int(0.09 * length) + 1
     padded = np.pad(blade, 2 * radius)
     grown = cv2.distanceTransform(255 - padded, cv2.DIST_L2, 3) <= radius

@@ -1,0 +1,116 @@
+import os
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from leafid import Identifier, LeafidError
+from leafid_converters import convert, evidence, rung
+from leafid_converters.evidence import Comparison
+from leafid_converters.ladder import recommended
+from leafid_converters.parts import Parts
+from leafid_trainer.output_layer import OutputLayer
+from tests.helpers import SPECIES, call, contents, name_of, new_leaf
+
+
+@pytest.fixture(autouse=True)
+def few_crops(monkeypatch):
+    monkeypatch.setattr(evidence, "_REFIT_CROPS", 400)
+
+
+def only(run, *branches):
+    return replace(run, manifest=run.manifest | {"rungs": [run.rungs[count - 1] for count in branches]})
+
+
+@pytest.mark.parametrize(
+    ("options", "precision", "method"),
+    [({}, "float32", "float32"), ({"float16": True}, "float16", "float16"), ({"qat": True}, "int8", "QAT")],
+)
+def test_each_precision_names_the_leaves(run, tmp_path, options, precision, method):
+    ladder = convert(only(run, 2), tmp_path, **options)
+    identifier = Identifier(ladder.model)
+    assert (identifier.settings.precision, ladder.rungs[0].method) == (precision, method)
+    assert [identifier.identify(new_leaf(species)).candidates[0].label for species in SPECIES] == list(
+        map(name_of, SPECIES)
+    )
+
+
+def spoil_calibration(monkeypatch, times):
+    """Ranges measured on nearly black crops clip every real one, as a bad converter's would."""
+    export, calls = Parts.export_trunk, []
+
+    def spoiled(self, precision, calibration):
+        calls.append(precision)
+        return export(self, precision, calibration * 0 if len(calls) <= times else calibration)
+
+    monkeypatch.setattr(Parts, "export_trunk", spoiled)
+    monkeypatch.setattr(rung, "_REFIT_PRIOR", 1e9)
+    monkeypatch.setattr("leafid_converters.qat.STEPS", 5)
+
+
+@pytest.mark.parametrize(("times", "method"), [(1, "recalibrated"), (2, "QAT")])
+def test_a_loss_is_repaired(run, tmp_path, monkeypatch, times, method):
+    spoil_calibration(monkeypatch, times)
+    (written,) = convert(only(run, 2), tmp_path, int8=True).rungs
+    assert (written.method, written.path.exists()) == (method, True)
+
+
+def test_a_rung_that_still_loses_is_not_written(run, ladder, tmp_path, monkeypatch):
+    folder = shutil.copytree(ladder, tmp_path / "ladder")
+    spoil_calibration(monkeypatch, 3)
+    converted = convert(only(run, 1, 2), folder, int8=True)
+    assert sorted(path.name for path in folder.glob("*.tflite")) == ["branches-02.tflite", "model.tflite"]
+    assert all(text in converted.refusal() for text in ("rung 1 loses", "points", "--float16"))
+
+
+def test_an_interrupted_conversion_leaves_the_earlier_ladder(run, ladder, tmp_path, monkeypatch):
+    folder, syncs = shutil.copytree(ladder, tmp_path / "ladder"), []
+
+    def sync(_):
+        syncs.append(1)
+        if len(syncs) == 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(os, "fsync", sync)
+    with pytest.raises(KeyboardInterrupt):
+        convert(only(run, 1), folder)
+    assert contents(folder) == contents(ladder)
+
+
+def test_someone_elses_model_is_not_replaced(run, tmp_path):
+    (tmp_path / "model.tflite").write_text("mine")
+    with pytest.raises(LeafidError, match="would be replaced"):
+        convert(run, tmp_path)
+
+
+def test_refitting_undoes_a_shift_and_a_scale(run):
+    layer = OutputLayer.unpacked("final/1", run.arrays)
+    wanted = np.random.default_rng(0).normal(size=(20_000, len(layer.projection))).astype(np.float32)
+    found = 0.8 * wanted + 0.5
+    refitted = rung.refitter(wanted, found)(layer)
+    before, after = (
+        np.abs(found @ each.projection + each.offset - wanted @ layer.projection - layer.offset).mean()
+        for each in (layer, refitted)
+    )
+    assert after < before / 20
+
+
+@pytest.mark.parametrize(
+    ("pictures", "newly_wrong", "lost"), [(10, 1, False), (10, 5, True), (1000, 10, False), (1000, 30, True)]
+)
+def test_a_small_validation_set_is_allowed_its_luck(pictures, newly_wrong, lost):
+    after = np.repeat((np.arange(pictures) >= newly_wrong)[:, None], 3, axis=1)
+    assert Comparison(np.ones_like(after), after).surely_lost == lost
+
+
+def test_the_recommended_rung_is_the_first_as_good_as_the_best():
+    noise = np.random.default_rng(0).normal(0, 0.05, (4, 200))
+    noise -= noise.mean(axis=1, keepdims=True)
+    assert recommended(list(noise + np.array([[0.3], [0.15], [0.102], [0.1]]))) == 2
+
+
+def test_the_command_prints_sizes_and_accuracies_and_no_chatter(run, tmp_path):
+    finished = call("convert", run.folder, "--out", tmp_path)
+    assert (finished.returncode, finished.stderr) == (0, "")
+    assert (finished.stdout.count("float32"), finished.stdout.count("%")) == (3, 6)

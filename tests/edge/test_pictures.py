@@ -1,0 +1,90 @@
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from leafid import Identifier, PictureError
+from leafid.pictures import find_pictures, read_picture
+from leafid.synthetic import draw_leaf
+from tests.helpers import jpeg
+
+LEAF = draw_leaf(0, 0, (320, 240))
+
+
+def distance(path, expected=LEAF):
+    return np.abs(read_picture(path).rgb.astype(int) - expected).mean()
+
+
+@pytest.mark.parametrize(
+    ("name", "mode"),
+    [("a.jpg", "CMYK"), ("a.png", "P"), ("a.webp", "RGB"), ("a.heic", "RGB"), ("a.avif", "RGB"), ("é 葉.TIF", "RGB")],
+)
+def test_formats_give_the_same_picture(tmp_path, name, mode):
+    Image.fromarray(LEAF).convert(mode, palette=Image.Palette.ADAPTIVE).save(tmp_path / name)
+    assert distance(tmp_path / name) < 3
+
+
+def test_exif_rotation_is_applied(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(np.rot90(LEAF)).save(tmp_path / "a.jpg", exif=exif)
+    assert distance(tmp_path / "a.jpg") < 3
+
+
+def test_sixteen_bit_grey_is_scaled(tmp_path):
+    Image.fromarray(LEAF[..., 1].astype(np.uint16) * 257).save(tmp_path / "a.png")
+    assert distance(tmp_path / "a.png", LEAF[..., 1:2]) == 0
+
+
+def test_transparency_becomes_white(tmp_path):
+    Image.new("RGBA", (8, 8), (0, 0, 0, 0)).save(tmp_path / "a.png")
+    assert distance(tmp_path / "a.png", 255) == 0
+
+
+@pytest.mark.parametrize("content", [b"", b"<html>", jpeg(LEAF)[:3000]], ids=["empty", "page", "cut short"])
+def test_broken_files_are_named(tmp_path, content):
+    (tmp_path / "bad.jpg").write_bytes(content)
+    with pytest.raises(PictureError, match=r"bad\.jpg"):
+        read_picture(tmp_path / "bad.jpg")
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize(
+    ("side", "cause"), [(14_300, "damaged"), (16_000, "250 megapixels"), (90_000, "250 megapixels")]
+)
+def test_the_pixel_limit_is_checked_from_the_header(tmp_path, side, cause):
+    header = b"IHDR" + struct.pack(">IIBBBBB", side, side, 1, 0, 0, 0, 0)
+    (tmp_path / "a.png").write_bytes(
+        b"\x89PNG\r\n\x1a\n\0\0\0\r" + header + struct.pack(">I", zlib.crc32(header)) + b"\0\0\0\0IDAT"
+    )
+    with pytest.raises(PictureError, match=cause):
+        read_picture(tmp_path / "a.png")
+
+
+def test_a_large_photo_is_reduced_and_its_box_is_in_its_own_pixels(tmp_path, model):
+    large = draw_leaf(0, 0, (4000, 3000))
+    (tmp_path / "a.jpg").write_bytes(jpeg(large))
+    identifier = Identifier(model)
+    assert read_picture(tmp_path / "a.jpg").rgb.shape == (750, 1000, 3)
+    centres = [
+        np.mean(result.box, axis=0)
+        for result in (identifier.identify_file(tmp_path / "a.jpg"), identifier.identify(large))
+    ]
+    assert centres[0] == pytest.approx(centres[1], abs=40)
+
+
+def test_clutter_is_passed_over(tmp_path):
+    for name in ("a.JPG", "._a.JPG", ".DS_Store", "Thumbs.db", "__MACOSX/b.jpg", "more/c.png"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    assert [path.name for path in find_pictures(tmp_path)] == ["a.JPG", "c.png"]
+
+
+def test_every_odd_image_gives_the_answer_of_its_reference(data):
+    identifier, folder = Identifier(), data / "odd-images" / "readable"
+    for path in folder.iterdir():
+        reference = folder / ("grey.jpg" if "grey" in path.name else "reference.jpg")
+        found, expected = identifier.identify_file(path), identifier.identify_file(reference)
+        assert (found.label, found.candidates[0].label) == (expected.label, expected.candidates[0].label), path.name

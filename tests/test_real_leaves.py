@@ -1,0 +1,32 @@
+"""The main job's floors on real pictures. The figures themselves are in docs/results.md."""
+
+from leafid import Identifier
+from leafid.collection import read_collection, rows_to_score
+from leafid.evaluation import evaluate
+
+
+def scored(ladder, collection):
+    return evaluate([ladder / "model.tflite"], rows_to_score(read_collection(collection)))[0]
+
+
+def test_scans_are_named_with_calibrated_scores(paper40_ladder, data):
+    figures = scored(paper40_ladder, data / "paper40.csv")
+    assert figures["top1"] >= 0.975
+    assert figures["rejected"] <= 0.05
+    assert figures["calibration_error"] < 0.05
+
+
+def test_training_on_scans_carries_over_to_camera_frames(paper40_ladder, data):
+    kinds = scored(paper40_ladder, data / "frames.csv")["by_kind"]
+    assert kinds["paper"]["top1"] >= 0.94
+    assert kinds["texture"]["top1"] >= 0.65
+
+
+def test_other_things_and_other_species_are_not_named(paper40_ladder, data):
+    identifier = Identifier(paper40_ladder)
+    things = [identifier.identify_file(path).label for path in (data / "not-leaves").iterdir()]
+    assert things.count(None) >= 0.98 * len(things)
+    strangers = [
+        row for row in read_collection(data / "new-plants.csv") if row.label not in identifier.settings.species
+    ]
+    assert evaluate([paper40_ladder / "model.tflite"], strangers)[0]["other_species"]["rejected"] >= 0.6

@@ -1,0 +1,114 @@
+"""Algorithms 1 and 2 on a scripted network."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from leafid_trainer.growth import converge, grow, learn_progressively
+from leafid_trainer.options import Rule
+from leafid_trainer.samples import Samples
+
+LABELS = np.repeat([0, 1, 2], 30)
+
+
+class Scripted:
+    def __init__(self, error, following=(), cost=1, count=1, wrong=lambda pictures: np.zeros(len(pictures))):
+        self.error, self.following, self.cost, self.branch_count, self.mistakes = error, following, cost, count, wrong
+        self.errors = []
+
+    def train(self, pictures):
+        self.errors.append(self.error)
+
+    def validation_error(self):
+        return self.error
+
+    def sprouts(self):
+        for candidate in self.following:
+            candidate.branch_count = self.branch_count + 1
+        return self.following
+
+
+class Notes:
+    last_error = None
+
+    def __init__(self):
+        self.rungs = []
+
+    def stepped(self, network):
+        pass
+
+    def add_rung(self, network, pslm_stop):
+        self.last_error = network.error
+        self.rungs.append(network.error)
+
+
+def first_samples():
+    return Samples.starting_with(5, LABELS, np.ones(90, bool), ["plant"] * 90, seed=0)
+
+
+def chain(*errors):
+    return Scripted(errors[0], [chain(*errors[1:])] if errors[1:] else [])
+
+
+@pytest.mark.parametrize(
+    ("errors", "rule", "rungs", "reason"),
+    [
+        ((0.5, 0.1, 0.05), Rule(), 2, "meets the target"),
+        ((0.5, 0.1, 0.1, 0.1), Rule(min_branches=3, least_gain=0.01), 3, "meets the target"),
+        ((0.5, 0.4, 0.3), Rule(max_branches=2), 2, "limit of 2"),
+        ((0.5, 0.4, 0.399, 0.1), Rule(least_gain=0.01), 2, "no further branch lowers"),
+        ((0.5, 0.6), Rule(), 2, "has no further branch"),
+    ],
+)
+def test_growth_ends_and_says_why(errors, rule, rungs, reason):
+    notes = Notes()
+    assert reason in grow(chain(*errors), first_samples(), rule, notes)
+    assert notes.rungs == list(errors[:rungs])
+
+
+def test_the_candidate_with_the_best_gain_for_its_cost_is_kept():
+    candidates, notes = [Scripted(0.3, cost=10), Scripted(0.4, cost=2), Scripted(0.499, cost=0.001)], Notes()
+    grow(Scripted(0.5, candidates), first_samples(), Rule(least_gain=0.01), notes)
+    assert notes.rungs == [0.5, 0.4]
+
+
+@pytest.mark.parametrize(
+    ("rule", "steps"),
+    [
+        (Rule(stall_speed=0.05), 3),
+        (Rule(stall_speed=0, patience=7), 11),
+        (Rule(stall_speed=0, patience=7, max_steps=5), 5),
+    ],
+)
+def test_training_goes_on_until_it_stalls(rule, steps):
+    script, network = iter([1, 0.5, 0.49, 0.48] + [0.6] * 20), SimpleNamespace(errors=[])
+    network.train = lambda _: network.errors.append(next(script))
+    converge(network, LABELS, rule)
+    assert len(network.errors) == steps
+
+
+def test_pslm_adds_pictures_only_to_failing_species_and_the_misnamed_first():
+    samples = first_samples()
+    misnamed = np.concatenate([samples.reserve[:3], samples.reserve[30:42]])
+    network = Scripted(0.5, wrong=lambda pictures: np.isin(pictures, misnamed).astype(float))
+    before = samples.used.copy()
+    assert "no species" in learn_progressively(network, samples, Rule(), Notes())
+    added = np.flatnonzero(samples.used & ~before)
+    assert set(LABELS[added]) == {1}
+    assert set(added) <= set(misnamed)
+
+
+@given(st.floats(0, 1), st.integers(0, 99))
+def test_pslm_ends_whatever_the_mistakes(epsilon, seed):
+    samples, mistakes = first_samples(), np.random.default_rng(seed).random(90)
+    learn_progressively(Scripted(0.9, wrong=mistakes.__getitem__), samples, Rule(class_error=epsilon), Notes())
+    assert (samples.class_errors(samples.reserve, mistakes[samples.reserve]) <= epsilon).all()
+
+
+def test_the_first_pictures_come_from_every_plant():
+    groups = ["big"] * 27 + ["b", "c", "d"]
+    samples = Samples.starting_with(4, np.zeros(30, int), np.ones(30, bool), groups, seed=0)
+    assert sorted(groups[index] for index in samples.in_use) == ["b", "big", "c", "d"]
