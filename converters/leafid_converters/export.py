@@ -1,5 +1,6 @@
 """Turns a Keras network into a TFLite graph with a fixed batch of one."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -18,7 +19,9 @@ def _converter(function: Callable[..., Any], shapes: Sequence[Sequence[int]], dt
 
 
 def _convert(converter: Any) -> bytes:
-    with native_log_hidden():
+    with native_log_hidden(), warnings.catch_warnings():
+        # It asks for input statistics that calibration supplies.
+        warnings.filterwarnings("ignore", "Statistics for quantized inputs")
         return bytes(converter.convert())
 
 

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from leafid.errors import LeafidError
 from leafid.files import write_together
 from leafid.messages import percent, table
-from leafid.model_file import GRAPH_DESCRIPTION, RECOMMENDED_FILE, RUNG_PATTERN, rung_file
+from leafid.model_file import MARKER, RECOMMENDED_FILE, RUNG_PATTERN, rung_file
 from leafid_trainer.backend import load_tensorflow_keras
 from leafid_trainer.graph import Array
 from leafid_trainer.run import Run
@@ -90,7 +90,7 @@ def convert(
     run, out = run if isinstance(run, Run) else Run.open(run), Path(out)
     out.mkdir(parents=True, exist_ok=True)
     earlier = [*out.glob(RUNG_PATTERN), *out.glob(RECOMMENDED_FILE)]
-    if foreign := [path for path in earlier if GRAPH_DESCRIPTION.encode() not in path.read_bytes()]:
+    if foreign := [path for path in earlier if MARKER.encode() not in path.read_bytes()]:
         raise LeafidError(f"{foreign[0]} is not leafid's, and would be replaced: move it, or give --out another folder")
 
     load_tensorflow_keras()

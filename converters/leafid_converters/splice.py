@@ -5,7 +5,7 @@ from typing import Any
 import flatbuffers
 from ai_edge_litert import schema_py_generated as schema
 
-from leafid.model_file import GRAPH_DESCRIPTION
+from leafid.model_file import MARKER
 
 _IDENTIFIER = b"TFL3"
 _ABSENT = -1
@@ -59,9 +59,11 @@ def joined(trunk: bytes, tail: bytes, metadata: bytes) -> bytes:
     for index, tensor in enumerate(graph.tensors):
         # The converter names a tensor after everything folded into it, which adds a tenth to a small file.
         tensor.name = "crop" if index in graph.inputs else "scores" if index in graph.outputs else f"t{index}"
-    model.description, model.signatureDefs = GRAPH_DESCRIPTION, None
+    model.signatureDefs = None
     entry, buffer = schema.MetadataT(), schema.BufferT()
     entry.name, entry.buffer, buffer.data = "TFLITE_METADATA", len(model.buffers), list(metadata)
     model.buffers.append(buffer)
-    model.metadata = [entry]
+    # Metadata names come first in the file, so even a file that is cut short shows whose it is.
+    marker = schema.MetadataT()
+    marker.name, model.metadata = MARKER, [entry, marker]
     return pack(model)

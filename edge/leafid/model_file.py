@@ -12,7 +12,7 @@ from leafid.locate import CropRule
 
 FORMAT_VERSION = 1
 MAX_MODEL_BYTES = 500_000_000
-GRAPH_DESCRIPTION = "leafid model"
+MARKER = "leafid model"
 LABELS_FILE = "labels.txt"
 UNKNOWN_LABEL = "unknown"
 RECOMMENDED_FILE = "model.tflite"
@@ -104,7 +104,7 @@ def read_model(path: Path) -> ModelFile:
         raise (
             damaged if len(content) < 8 else LeafidError(f"{path} is not a TFLite file: give one that `convert` wrote")
         )
-    if GRAPH_DESCRIPTION.encode() not in content:
+    if MARKER.encode() not in content:
         raise LeafidError(f"{path} is a TFLite file, but not a leafid model: give one that `convert` wrote")
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:

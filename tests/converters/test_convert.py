@@ -52,7 +52,7 @@ def spoil_calibration(monkeypatch, times):
 @pytest.mark.parametrize(("times", "method"), [(1, "recalibrated"), (2, "QAT")])
 def test_a_loss_is_repaired(run, tmp_path, monkeypatch, times, method):
     spoil_calibration(monkeypatch, times)
-    (written,) = convert(only(run, 2), tmp_path, int8=True).rungs
+    (written,) = convert(only(run, 1), tmp_path, int8=True).rungs
     assert (written.method, written.path.exists()) == (method, True)
 
 

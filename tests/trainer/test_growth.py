@@ -32,17 +32,17 @@ class Scripted:
 
 
 class Notes:
-    last_error = None
-
     def __init__(self):
-        self.rungs = []
+        self.errors = []
 
     def stepped(self, network):
         pass
 
     def add_rung(self, network, pslm_stop):
-        self.last_error = network.error
-        self.rungs.append(network.error)
+        self.errors.append(network.error)
+
+    def drop_rungs(self, count):
+        del self.errors[-count:]
 
 
 def first_samples():
@@ -59,20 +59,21 @@ def chain(*errors):
         ((0.5, 0.1, 0.05), Rule(), 2, "meets the target"),
         ((0.5, 0.1, 0.1, 0.1), Rule(min_branches=3, least_gain=0.01), 3, "meets the target"),
         ((0.5, 0.4, 0.3), Rule(max_branches=2), 2, "limit of 2"),
-        ((0.5, 0.4, 0.399, 0.1), Rule(least_gain=0.01), 2, "no further branch lowers"),
+        ((0.5, 0.4, 0.41, 0.399, 0.1), Rule(least_gain=0.01), 2, "were dropped"),
+        ((0.5, 0.4, 0.41, 0.1), Rule(least_gain=0.01), 4, "meets the target"),
         ((0.5, 0.6), Rule(), 2, "has no further branch"),
     ],
 )
 def test_growth_ends_and_says_why(errors, rule, rungs, reason):
     notes = Notes()
     assert reason in grow(chain(*errors), first_samples(), rule, notes)
-    assert notes.rungs == list(errors[:rungs])
+    assert notes.errors == list(errors[:rungs])
 
 
 def test_the_candidate_with_the_best_gain_for_its_cost_is_kept():
-    candidates, notes = [Scripted(0.3, cost=10), Scripted(0.4, cost=2), Scripted(0.499, cost=0.001)], Notes()
+    candidates, notes = [Scripted(0.3, cost=10), Scripted(0.4, cost=2), Scripted(0.49, cost=1)], Notes()
     grow(Scripted(0.5, candidates), first_samples(), Rule(least_gain=0.01), notes)
-    assert notes.rungs == [0.5, 0.4]
+    assert notes.errors == [0.5, 0.4]
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,9 @@ class Backprop:
         cross_entropy = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
         loss = squared_error if recipe.loss == "squared-error" else cross_entropy
         accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy")
-        model.compile(optimizer, loss, metrics=[accuracy], steps_per_execution=_BATCHES_A_CALL)
+        # Keras cannot loop over batches inside a call that spans several devices.
+        mirrored = getattr(getattr(model, "distribute_strategy", None), "num_replicas_in_sync", 1) > 1
+        model.compile(optimizer, loss, metrics=[accuracy], steps_per_execution=1 if mirrored else _BATCHES_A_CALL)
         optimizer.build(model.trainable_variables)
         return model
 
@@ -126,7 +128,7 @@ class Backprop:
         best = {id(variable): array for variable, array in zip(self._model.weights, self._best, strict=True)}
         weights = {layer.name: tuple(best[id(each)] for each in layer.weights) for layer in self._model.layers}
         trained = {
-            node.name: replace(node, weights=node.weights or weights.get(node.name, ()))
+            node.name: replace(node, weights=node.weights if node.constant else weights.get(node.name, ()))
             for node in all_nodes(self._fresh)
         }
         kernel, bias = weights["output"]

@@ -12,44 +12,57 @@ from leafid_trainer.output_layer import OutputLayer
 _MOST_DIRECTIONS = 160
 # Directions in which the species do not differ. A stranger stands out in them, however few species there are.
 _SPARE_DIRECTIONS = 24
-_LEAST_SHRINKAGE = 0.03
+_LEAST_SHRINKAGE = 0.02
+_PLANT_WEIGHT = 3.0
+_PICTURES_THAT_SHOW_A_PLANT = 5
 _GRID = 1024
 
 
 class Discriminants:
-    """Running sums over the maps `names`, from which a layer on any of those maps is solved at once."""
+    """Running sums over the maps `names`, from which a layer on any of those maps is solved at once.
 
-    def __init__(self, maps: Maps, names: Sequence[str], labels: Array) -> None:
+    The layer learns to ignore what varies within a species. A user's leaf differs from the training pictures most as
+    one picture, or one plant, differs from another, so those differences count more than those between copies.
+    """
+
+    def __init__(self, maps: Maps, names: Sequence[str], labels: Array, plants: Array) -> None:
+        """`plants` numbers each picture's plant within its species, or is -1 where that is not known."""
         self._maps, self._names, self._labels = maps, names, labels
         widths = [maps.shape(name)[-1] for name in names]
         columns = np.arange(sum(int(np.prod(maps.shape(name))) for name in names)).reshape(-1, sum(widths))
         self._columns = dict(zip(names, np.split(columns, np.cumsum(widths)[:-1], axis=1), strict=True))
+        (self._species_of_plant, numbers), self._plants = np.unique([labels, plants], axis=1, return_inverse=True)
+        self._plants, self._known = self._plants.ravel(), numbers >= 0
         self._counted = np.zeros(len(labels), bool)
-        self._sums, self._products = np.zeros((labels.max() + 1, columns.size)), np.zeros((columns.size,) * 2)
+        self._sums, self._products = np.zeros((len(numbers), columns.size)), np.zeros((columns.size,) * 2)
 
     def _count_only(self, pictures: Array) -> None:
-        wanted = np.isin(np.arange(len(self._labels)), pictures)
+        wanted, copies = np.isin(np.arange(len(self._labels)), pictures), self._maps.copies
         for sign, changed in ((1, wanted & ~self._counted), (-1, self._counted & ~wanted)):
-            batches = (
-                self._maps.features(self._names, np.flatnonzero(changed), self._maps.copies) if changed.any() else ()
-            )
-            for some, features in batches:
+            for some, features in self._maps.features(self._names, np.flatnonzero(changed), copies):
                 # On a grid, float64 sums are exact: they do not depend on the order in which pictures came and went.
                 gridded = np.rint(features * _GRID).astype(np.float64) / _GRID
-                np.add.at(self._sums, self._labels[some], sign * gridded.sum(axis=1))
-                rows = gridded.reshape(-1, gridded.shape[-1])
-                self._products += sign * (rows.T @ rows)
+                crops, totals = gridded.reshape(-1, gridded.shape[-1]), gridded.sum(axis=1)
+                np.add.at(self._sums, self._plants[some], sign * totals)
+                self._products += sign * (copies * (crops.T @ crops) + totals.T @ totals)
         self._counted = wanted
 
     def fit(self, names: Sequence[str], pictures: Array) -> OutputLayer:
         """The layer that reads the maps `names`, learned from all copies of `pictures`."""
         self._count_only(pictures)
-        columns = np.hstack([self._columns[name] for name in names]).ravel()
-        counts = np.bincount(self._labels[pictures], minlength=len(self._sums)) * self._maps.copies
-        sums = self._sums[:, columns]
+        columns, copies = np.hstack([self._columns[name] for name in names]).ravel(), self._maps.copies
+        sizes = np.bincount(self._plants[pictures], minlength=len(self._sums))
+        plant_sums, counts = self._sums[:, columns] / copies, np.bincount(self._species_of_plant, sizes)
+        sums = np.zeros((len(counts), len(columns)))
+        np.add.at(sums, self._species_of_plant, plant_sums)
         means = sums / np.maximum(counts, 1)[:, None]
-        within = (self._products[np.ix_(columns, columns)] - sums.T @ means) / counts.sum()
-        shrinkage = _LEAST_SHRINKAGE + 0.3 * len(columns) / (len(columns) + 10 * len(pictures))
+        # The scatter of crops about their species' mean, plus that of the pictures' own means.
+        within = (self._products[np.ix_(columns, columns)] / copies**2 - 2 * sums.T @ means) / len(pictures)
+        if len(seen := np.flatnonzero(self._known & (sizes > 0))):
+            offsets = plant_sums[seen] / sizes[seen, None] - means[self._species_of_plant[seen]]
+            offsets *= np.sqrt(np.minimum(1, sizes[seen, None] / _PICTURES_THAT_SHOW_A_PLANT))
+            within += _PLANT_WEIGHT * offsets.T @ offsets / len(seen)
+        shrinkage = _LEAST_SHRINKAGE + 0.3 * len(columns) / (len(columns) + 20 * len(pictures))
         return _solve(means, within, shrinkage)
 
 

@@ -51,8 +51,7 @@ class Examples:
             elif not locates:
                 crops.append(_nudged(plain, random, self.side // 10))
             elif not self._cropping.restages:
-                # The locator cannot tell a leaf's tip from its base.
-                crops.append(_nudged(plain[:: random.choice([1, -1])], random, self.side // 30))
+                crops.append(_nudged(plain, random, self.side // 50))
             elif copy % _UNCROPPED_EVERY == _UNCROPPED_COPY:
                 # This is what the network sees where the locator finds nothing, or a client has no locator.
                 crops.append(expose(crop(picture, None, self.side), random))

@@ -28,7 +28,7 @@ class Node:
     inputs: tuple[str, ...]
     config: Mapping[str, Any] = field(default_factory=dict)
     weights: tuple[Array, ...] = ()
-    """Empty until the node is trained."""
+    """Empty where Keras is to choose the weights that training starts from."""
     constant: bool = False
     """Its weights are arithmetic, such as a mean, and neither learn nor count as parameters."""
 

@@ -9,6 +9,9 @@ from leafid_trainer.graph import Array
 from leafid_trainer.options import Rule
 from leafid_trainer.samples import Samples
 
+# On a small validation set, one branch that gains nothing is often bad luck.
+_IDLE_ROUNDS = 2
+
 
 class Network(Protocol):
     """A network whose newest branch is in training. All earlier ones are frozen."""
@@ -44,29 +47,30 @@ class Journal(Protocol[Reported]):
     """Where growth leaves its results."""
 
     @property
-    def last_error(self) -> float | None:
-        """E of the last rung."""
+    def errors(self) -> list[float]:
+        """E of each rung so far."""
 
     def stepped(self, network: Reported) -> None:
         """A step of training is done, and may be checkpointed."""
 
     def add_rung(self, network: Reported, pslm_stop: str) -> None: ...
 
+    def drop_rungs(self, count: int) -> None: ...
+
 
 def grow(network: Grown, samples: Samples, rule: Rule, journal: Journal[Grown]) -> str:
     """Algorithm 1. It returns why growth stopped."""
     while True:
-        pslm_stop = learn_progressively(network, samples, rule, journal)
-        error, forced = network.validation_error(), network.branch_count <= rule.min_branches
-        if not forced and _gains_too_little(journal.last_error, error, rule):
-            return f"no further branch lowers the validation error by {rule.least_gain:.1%}"
-        journal.add_rung(network, pslm_stop)
-        if error <= rule.error_target and network.branch_count >= rule.min_branches:
+        journal.add_rung(network, learn_progressively(network, samples, rule, journal))
+        error, count = network.validation_error(), network.branch_count
+        if error <= rule.error_target and count >= rule.min_branches:
             return f"the validation error, {error:.4f}, meets the target of {rule.error_target:g}"
-        if network.branch_count >= rule.max_branches:
+        if _stalled(journal.errors, _IDLE_ROUNDS, rule.least_gain) and count - _IDLE_ROUNDS >= rule.min_branches:
+            journal.drop_rungs(_IDLE_ROUNDS)
+            return f"the last {_IDLE_ROUNDS} branches did not lower the validation error, and were dropped"
+        if count >= rule.max_branches:
             return f"the limit of {rule.max_branches} branches is reached"
-        candidates = network.sprouts()
-        if not candidates:
+        if not (candidates := network.sprouts()):
             return "the architecture has no further branch"
         network = _best_for_its_cost(candidates, error, samples, rule)
 
@@ -90,26 +94,21 @@ def learn_progressively(network: Grown, samples: Samples, rule: Rule, journal: J
 
 def converge(network: Grown, pictures: Array, rule: Rule, journal: Journal[Grown] | None = None) -> None:
     """Train while the convergence speed s exceeds s0."""
-    while len(network.errors) < rule.max_steps and not _stalled(network.errors, rule):
+    while len(network.errors) < rule.max_steps and not _stalled(network.errors, rule.patience, rule.stall_speed):
         network.train(pictures)
         if journal:
             journal.stepped(network)
 
 
-def _stalled(errors: Sequence[float], rule: Rule) -> bool:
-    """s is the share by which the last `patience` steps lowered the least error so far."""
-    before, recent = errors[: -rule.patience], errors[-rule.patience :]
-    return bool(before) and min(before) - min(recent) <= rule.stall_speed * min(before)
-
-
-def _gains_too_little(before: float | None, after: float, rule: Rule) -> bool:
-    return before is not None and rule.least_gain is not None and before - after <= rule.least_gain * before
+def _stalled(errors: Sequence[float], patience: int, speed: float | None) -> bool:
+    """Whether the last `patience` errors lowered the least one before them by no more than the share `speed`."""
+    before, recent = errors[:-patience], errors[-patience:]
+    return speed is not None and bool(before) and min(before) - min(recent) <= speed * min(before)
 
 
 def _best_for_its_cost(candidates: Sequence[Grown], error: float, samples: Samples, rule: Rule) -> Grown:
-    def merit(candidate: Network) -> tuple[bool, float]:
+    def merit(candidate: Grown) -> float:
         converge(candidate, samples.in_use, rule)
-        after = candidate.validation_error()
-        return not _gains_too_little(error, after, rule), (error - after) / candidate.cost
+        return (error - candidate.validation_error()) / candidate.cost
 
     return candidates[0] if len(candidates) == 1 else max(candidates, key=merit)

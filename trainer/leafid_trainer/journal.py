@@ -33,8 +33,8 @@ class Journal:
         )
 
     @property
-    def last_error(self) -> float | None:
-        return self.rounds[-1]["validation_error"] if self.rounds else None
+    def errors(self) -> list[float]:
+        return [each["validation_error"] for each in self.rounds]
 
     def start(self, maps: Maps, inherited: list[Branch]) -> GrowingNetwork:
         """The network to grow: where the checkpoint left it, or else the inherited or the first one."""
@@ -109,3 +109,6 @@ class Journal:
             f"Branch {network.branch_count} ({outcome.branches[-1].name}): {len(network.pictures)} pictures in use, "
             f"validation {percent(outcome.validation.top1)}, error {outcome.validation.error:.4f}"
         )
+
+    def drop_rungs(self, count: int) -> None:
+        self.rounds, self.branches = self.rounds[:-count], self.branches[:-count]

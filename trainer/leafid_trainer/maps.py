@@ -13,6 +13,7 @@ from leafid_trainer.graph import PIXELS, Array, Node, needed_for
 
 _BATCH_VALUES = 32 * 192 * 192 * 3
 _LARGEST_BATCH = 128
+_CROPS_AT_A_TIME = 4096
 Forward = Callable[[Iterable[Sequence[Array]]], Iterator[list[Array]]]
 
 
@@ -87,6 +88,7 @@ class Maps:
     def features(self, names: Sequence[str], pictures: Array, copies: int) -> Iterator[tuple[Array, Array]]:
         """A few pictures at a time, and their joined maps as pictures x copies x features."""
         held = [self.filled(name, pictures, copies) for name in names]
-        for some in np.array_split(pictures, len(pictures) * copies // 4096 + 1):
+        for start in range(0, len(pictures), _CROPS_AT_A_TIME // copies):
+            some = pictures[start : start + _CROPS_AT_A_TIME // copies]
             joined = np.concatenate([maps[some, :copies] for maps in held], axis=-1, dtype=np.float32)
-            yield some, joined.reshape(len(some), copies, int(np.prod(joined.shape[2:])))
+            yield some, joined.reshape(len(some), copies, -1)

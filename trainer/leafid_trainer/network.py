@@ -26,6 +26,8 @@ class Task:
 
     architecture: Architecture
     labels: Array
+    plants: Array
+    """A number for each picture's group; -1 where it has none."""
     judged: Array
     """The validation pictures that decisions rest on."""
     seed: int
@@ -45,7 +47,7 @@ class Reader:
 
     @cached_property
     def discriminants(self) -> Discriminants:
-        return Discriminants(self.maps, self.names, self._task.labels)
+        return Discriminants(self.maps, self.names, self._task.labels, self._task.plants)
 
     def logits(self, layer: OutputLayer, names: Sequence[str], pictures: Array, copies: int) -> Array:
         return np.concatenate([layer.judge(features)[0] for _, features in self.maps.features(names, pictures, copies)])

@@ -27,7 +27,7 @@ class Rule:
     first_pictures: int = 10
     """Pictures of each species that PSLM starts with."""
     least_gain: float | None = None
-    """The share of the error that a branch must remove to be kept. With None, every branch is kept."""
+    """The share of the error that two branches in a row must remove to be kept. With None, all are kept."""
     min_branches: int = 1
     max_branches: int = 12
 

@@ -49,7 +49,8 @@ def train(
         raise LeafidError(f"every picture of {species[untrained[0]]} is a val picture or a copy of one: add others")
     say(f"{len(entries)} pictures of {len(species)} species, {split.validation.sum()} of them set aside for validation")
 
-    task = Task(architecture, labels, split.judged(entries), options.seed, rejects=options.locate)
+    plants = np.unique(["", *(entry.group for entry in entries)], return_inverse=True)[1][1:] - 1
+    task = Task(architecture, labels, plants, split.judged(entries), options.seed, rejects=options.locate)
     samples = _first_samples(store, task, split, options, old)
     copies = int(np.clip(architecture.most_crops // len(entries), JUDGED_COPIES, architecture.copies))
     if old:

@@ -18,13 +18,13 @@ class Architecture(ABC):
     """Crops made of each picture; fewer where the collection would give more than `most_crops`."""
     most_crops = 60_000
     restages = True
-    """Whether copies show the leaf in other scenes, or only shifted and flipped."""
+    """Whether copies show the leaf in other scenes, or only shifted and mirrored."""
     recipe: Recipe | None = None
     """None where branches come with their weights, and only the output layer is trained."""
     shape: TreeShape | None = None
 
     def __init__(self, options: Options) -> None:
-        self.rule = options.tuned(self.rule)
+        self.seed, self.rule = options.seed, options.tuned(self.rule)
         if "max_branches" not in options.tuning:
             self.rule = replace(self.rule, max_branches=max(self.rule.max_branches, self.rule.min_branches))
         self.recipe = self.recipe and options.tuned(self.recipe)

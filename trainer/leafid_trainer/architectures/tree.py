@@ -96,7 +96,7 @@ class GrowingTree(_Tree):
 
     shape = TreeShape(arity=2, filters=(16, 32, 64), input_side=64)
     rule = Rule(
-        error_target=0.004,
+        error_target=0.015,
         stall_speed=0.0,
         patience=7,
         max_steps=12,
