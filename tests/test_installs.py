@@ -141,7 +141,7 @@ def test_mediapipe_gives_our_names_and_our_answers(mediapipe, model, tmp_path):
     renamed = with_settings(model, tmp_path / "m.tflite", species=tuple(f"Érable, 楓 {n}" for n in SPECIES))
     identifier, frames = Identifier(renamed), [*map(new_leaf, SPECIES), np.zeros((480, 640, 3), np.uint8)]
     crops = [identifier.cropper(RgbFrame(frame))[0] for frame in frames]
-    assert mediapipe(renamed, crops) == [*identifier.settings.species, "unknown"]
+    assert mediapipe(renamed, crops) == [*identifier.settings.species, "no leaf"]
 
 
 @on_x86_linux

@@ -22,6 +22,12 @@ def test_training_on_scans_carries_over_to_camera_frames(paper40_ladder, data):
     assert kinds["texture"]["top1"] >= 0.65
 
 
+def test_the_starter_model_calls_most_other_things_no_leaf(data):
+    identifier = Identifier()
+    verdicts = [identifier.identify_file(path).verdict for path in (data / "not-leaves").iterdir()]
+    assert verdicts.count("no leaf") >= 0.85 * len(verdicts)
+
+
 def test_other_things_and_other_species_are_not_named(paper40_ladder, data):
     identifier = Identifier(paper40_ladder)
     things = [identifier.identify_file(path).label for path in (data / "not-leaves").iterdir()]

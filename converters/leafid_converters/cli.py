@@ -113,6 +113,22 @@ def branches(collections: tuple[Path, ...], backgrounds: Path, out: Path, steps:
     out.write_bytes(pretrain_branches(collections, backgrounds, steps))
 
 
+@pretrain.command()
+@collections_argument
+@backgrounds_option
+@file_option
+@click.option("--scenes", type=click.IntRange(64), default=16_000, help="Frames to stage, half of them of leaves.")
+def leafness(collections: tuple[Path, ...], backgrounds: Path, out: Path, scenes: int) -> None:
+    """Train the probe behind "no leaf", on the locator and branches that are installed."""
+    require_training_extra()
+    load_tensorflow_keras()
+    from leafid_trainer.pretraining import pool
+    from leafid_trainer.pretraining.leafness import train_leafness
+
+    specimens = pool.read_specimens(pool.shared_rows(collections))
+    out.write_bytes(train_leafness(specimens, pool.read_photos(backgrounds), scenes))
+
+
 def convert_main() -> None:
     run(convert)
 

@@ -33,7 +33,7 @@ def classifier_metadata(name: str) -> bytes:
     crop = table({0: text("crop"), 1: text("The leaf, as raw RGB pixels"), 3: image})
     labels = table({0: text(LABELS_FILE)}, {2: _TENSOR_AXIS_LABELS})
     feature = table({1: table({})}, {0: _FEATURE_PROPERTIES})
-    scores = table({0: text("scores"), 1: text("Probabilities; the last is unknown"), 3: feature, 6: vector([labels])})
+    scores = table({0: text("scores"), 1: text("Probabilities of the labels"), 3: feature, 6: vector([labels])})
     subgraph = table({2: vector([crop]), 3: vector([scores])})
     model = table({0: text(name), 1: text("Names plant leaves"), 3: vector([subgraph]), 7: text("1.0.0")})
     builder.Finish(model, b"M001")

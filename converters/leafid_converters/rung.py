@@ -130,5 +130,6 @@ class RungConverter:
             validation_top1=float(comparison.after[:, 0].mean()),
             validation_pictures=len(comparison.after),
             unknown_below=self._final.unknown_below,
+            no_leaf_below=self._final.no_leaf_below,
             crop_rule=self._run.cropping.rule,
         )

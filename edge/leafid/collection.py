@@ -9,6 +9,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from leafid.errors import LeafidError
+from leafid.messages import say
 from leafid.pictures import SUFFIXES, find_pictures, is_clutter
 
 _SPLITS = {
@@ -45,6 +46,10 @@ def read_collection(data: str | Path) -> list[Row]:
     rows = _read_list(data) if data.is_file() else _read_imageclef(data) or _read_folders(data)
     if not rows:
         raise LeafidError(f"{data} has no labelled pictures: give a folder for each species, or a list with rows")
+    spellings: dict[str, str] = {}
+    for label in dict.fromkeys(row.label for row in rows):
+        if (first := spellings.setdefault(label.casefold(), label)) != label:
+            raise LeafidError(f"{data} has both {first!r} and {label!r}: spell one species one way")
     return rows
 
 
@@ -73,6 +78,9 @@ def _read_folders(root: Path) -> list[Row]:
         raise LeafidError(f"{others[0]} lies beside {next(iter(splits)).name}/: move it into a split's folder, or away")
     rows = []
     for parent, split in (splits or {root: ""}).items():
+        loose = [each for each in parent.iterdir() if each.suffix.lower() in SUFFIXES and not is_clutter(each.name)]
+        if loose and _subfolders(parent):
+            say(f"Left out {len(loose)} picture(s) in {parent} that lie in no species' folder")
         for folder in _subfolders(parent):
             pictures = find_pictures(folder)
             if not pictures and split in ("", "train"):
@@ -134,17 +142,16 @@ def _records(path: Path, text: str) -> Iterator[tuple[int, dict[str, str]]]:
 
 def _read_imageclef(root: Path) -> list[Row]:
     """Pictures with an XML record of the same name; a test picture's label lies in a sibling folder."""
-    records = {}
-    for path in sorted(root.rglob("*.xml")):
-        if not is_clutter(path.name) and (record := _imageclef_record(path)):
-            records[path.stem] = record
+    files = [path for path in sorted(root.rglob("*.xml")) if not is_clutter(path.name)]
+    records = {path: record for path in files if (record := _imageclef_record(path))}
+    pictures = {path.with_suffix(".xml"): path for path in find_pictures(root)} if records else {}
+    elsewhere = {path.name: record for path, record in records.items() if path not in pictures}
     rows = []
-    for path in find_pictures(root) if records else []:
-        if path.stem in records and path.suffix.lower() in SUFFIXES:
-            label, group, kind = records[path.stem]
+    for beside, path in pictures.items():
+        if found := records.get(beside) or elsewhere.get(beside.name):
+            label, group, kind = found
             folders = [part.lower() for part in path.relative_to(root).parts[:-1]]
-            split = next((_SPLITS[name] for name in folders if name in _SPLITS), "")
-            rows.append(Row(path, label, split, group, kind))
+            rows.append(Row(path, label, next((_SPLITS[name] for name in folders if name in _SPLITS), ""), group, kind))
     return rows
 
 

@@ -1,6 +1,7 @@
 """What all commands share: a mistake becomes one line, and a signal ends the program cleanly."""
 
 import os
+import re
 import signal
 import sys
 import warnings
@@ -31,7 +32,8 @@ def run(command: click.Command) -> NoReturn:
     except click.Abort:
         sys.exit(130)
     except click.ClickException as error:
-        message = error.format_message()
+        # click repeats a stray argument, which may be a stream's address with its password.
+        message = re.sub(r"://\S+", "://...", error.format_message())
         usage = getattr(error, "ctx", None)
         hint = f" See `{usage.command_path} --help`." if usage else ""
         click.echo(message if message.startswith("Usage:") else f"Error: {' '.join(message.split())}{hint}", err=True)

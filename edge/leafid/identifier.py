@@ -68,7 +68,7 @@ class Identifier:
         self.settings = file.settings
         self.network = Network(file.graph, threads)
         self.cropper = Cropper(self.settings.input_side, file.locator, self.settings.crop_rule)
-        self._locates = file.locator is not None
+        self._locator_tells_leaves = file.locator is not None and self.settings.no_leaf_below is None
 
     def identify(self, picture: Pixels | Frame) -> Result:
         """Identify a uint8 RGB array of height x width x 3, a `BgrFrame` or a `YuvFrame`."""
@@ -85,13 +85,15 @@ class Identifier:
         return self.identify(RgbFrame(picture.rgb, picture.reduction))
 
     def interpret(self, output: NDArray[Any], box: Box | None, scale: float = 1.0) -> Result:
-        """The result for the network's output: a probability for each species, then one for "unknown"."""
+        """The result for the network's output: a probability for each species, then "unknown" and "no leaf"."""
         species = self.settings.species
-        known = output[:-1]
+        known = output[:-2]
         best = (-known).argsort(kind="stable")[:CANDIDATES].tolist()
         scores, total = output.tolist(), float(known.sum()) or 1.0
         candidates = [Candidate(species[index], scores[index] / total) for index in best]
         corners = box and box.corners(scale)
-        if scores[best[0]] >= scores[-1]:
+        if scores[best[0]] >= max(scores[-2:]):
             return Result(candidates[0].label, "named", candidates, corners)
-        return Result(None, "no leaf" if self._locates and box is None else "unknown", candidates, corners)
+        if scores[-1] > scores[-2] or (self._locator_tells_leaves and box is None):
+            return Result(None, "no leaf", candidates, None)
+        return Result(None, "unknown", candidates, corners)

@@ -14,7 +14,8 @@ FORMAT_VERSION = 1
 MAX_MODEL_BYTES = 500_000_000
 MARKER = "leafid model"
 LABELS_FILE = "labels.txt"
-UNKNOWN_LABEL = "unknown"
+OTHER_LABELS = ("unknown", "no leaf")
+"""What the last two outputs stand for."""
 RECOMMENDED_FILE = "model.tflite"
 RUNG_PATTERN = "branches-*.tflite"
 STARTER_MODEL = Path(__file__).parent / "data" / "starter.tflite"
@@ -37,7 +38,8 @@ class Settings:
     """Measured through the device runtime, before the output layer learned from the validation pictures."""
     validation_pictures: int
     unknown_below: float | None
-    """The similarity under which the graph's last output wins; None where it never does."""
+    no_leaf_below: float | None
+    """The thresholds built into the graph; None where it never gives that verdict."""
     crop_rule: CropRule
 
 
@@ -55,7 +57,7 @@ class ModelFile:
             "graph_crc32": zlib.crc32(self.graph),
         }
         members = {
-            LABELS_FILE: "".join(f"{label}\n" for label in (*self.settings.species, UNKNOWN_LABEL)).encode(),
+            LABELS_FILE: "".join(f"{label}\n" for label in (*self.settings.species, *OTHER_LABELS)).encode(),
             _SETTINGS_FILE: json.dumps(record | asdict(self.settings), ensure_ascii=False).encode(),
         }
         if self.locator is not None:

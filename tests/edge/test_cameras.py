@@ -93,6 +93,12 @@ def test_a_streams_name_never_holds_a_password(rest):
     assert "hunter2" not in Stream(f"http://{rest}").name
 
 
+def test_a_usage_error_does_not_repeat_a_password():
+    finished = call("leafid", "camera", "http://me:hunter2@127.0.0.1/")
+    assert_one_line_error(finished, "extra argument")
+    assert "hunter2" not in finished.stderr
+
+
 def counting_camera(made):
     def frames():
         while True:

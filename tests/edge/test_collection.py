@@ -46,6 +46,7 @@ def test_lists_as_spreadsheets_save_them(tmp_path, text):
         ('path,label\na.jpg,"Oak\nb.jpg,Ash\n', "unclosed quote"),
         ("path,label,label\na.jpg,Oak,Ash\n", "two columns"),
         ("path,label\n", "no labelled pictures"),
+        ("path,label\na.jpg,Oak\nb.jpg,oak\n", "spell one species one way"),
         ("path,label\na.jpg,Érable\n".encode("cp1252"), "CSV UTF-8"),
     ],
 )

@@ -90,7 +90,7 @@ def test_a_short_yuv_buffer_is_refused():
 def steady_answers(model, outputs):
     """Of a still picture, whose raw outputs are scripted."""
     identifier, frame, script = Identifier(model), new_leaf(0), iter(outputs)
-    identifier.network = lambda _: np.pad(np.float32(next(script)), (0, 5))
+    identifier.network = lambda _: np.pad(np.float32(next(script)), (0, 6))
     steady = SteadyIdentifier(identifier)
     return [steady.identify(frame).label for _ in outputs]
 

@@ -3,6 +3,7 @@ import json
 import shutil
 from contextlib import closing
 
+import cv2
 import numpy as np
 import pytest
 
@@ -36,8 +37,13 @@ def numbered(frame, number):
     return frame
 
 
+def as_filmed(rgb):
+    return cv2.cvtColor(rgb, cv2.COLOR_RGB2YUV_I420)
+
+
 def fake_camera(path, frames):
-    path.write_bytes(b"".join(map(jpeg, frames)))
+    body = b"".join(b"FRAME\n" + as_filmed(frame).tobytes() for frame in frames)
+    path.write_bytes(b"YUV4MPEG2 W640 H480 F25:1 Ip A1:1 C420jpeg\n" + body)
     return (
         "--use-fake-ui-for-media-stream",
         "--use-fake-device-for-media-stream",
@@ -49,21 +55,19 @@ def agreement_with_python(browser, model, frames, folder):
     frames = [numbered(frame, number) for number, frame in enumerate(frames)]
     with (
         Site("127.0.0.1", 0, app_files(model).get) as site,
-        closing(browser(*fake_camera(folder / "c.mjpeg", frames))) as chromium,
+        closing(browser(*fake_camera(folder / "c.y4m", frames))) as chromium,
     ):
         page = chromium.new_page(**PHONE)
         page.add_init_script(RECORDER)
         page.goto(site.url)
         page.wait_for_function(
-            "count => new Set(seen.map(([number]) => number)).size >= count", arg=len(frames), timeout=120_000
+            "count => new Set(seen.map(([number]) => number)).size >= count", arg=len(frames), timeout=180_000
         )
         answers = dict(reversed(page.evaluate("seen")))
-    identifier = Identifier(model)
-    for number, frame in enumerate(frames):
-        (folder / f"{number}.jpg").write_bytes(jpeg(frame))
-    return np.mean(
-        [identifier.identify_file(folder / f"{n}.jpg").candidates[0].label == label for n, label in answers.items()]
-    )
+    identifier, filmed = Identifier(model), [cv2.cvtColor(as_filmed(frame), cv2.COLOR_YUV2RGB_I420) for frame in frames]
+    share = np.mean([identifier.identify(filmed[n]).candidates[0].label == label for n, label in answers.items()])
+    print(f"The page and Python agree on {share:.1%} of {len(frames)} frames")
+    return share
 
 
 @needs_npm
@@ -85,7 +89,7 @@ def test_the_page_works_offline_with_photos_and_its_benchmark(browser, ladder, t
     names = (MARKUP, *map(name_of, SPECIES[1:]))
     with_settings(ladder / "branches-03.tflite", tmp_path / "ladder" / "model.tflite", species=names)
     (tmp_path / "photo.jpg").write_bytes(jpeg(new_leaf(4)))
-    with closing(browser(*fake_camera(tmp_path / "c.mjpeg", [new_leaf(0)]))) as chromium:
+    with closing(browser(*fake_camera(tmp_path / "c.y4m", [new_leaf(0)]))) as chromium:
         page, requests = chromium.new_page(**PHONE), []
         page.context.on("request", lambda request: requests.append((request.method, request.url)))
         with Site("127.0.0.1", 0, app_files(tmp_path / "ladder").get) as site:

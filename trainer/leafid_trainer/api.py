@@ -11,7 +11,7 @@ from leafid.collection import Row, read_collection
 from leafid.errors import LeafidError
 from leafid.locate import CropRule, shipped_locator
 from leafid.messages import say
-from leafid.model_file import UNKNOWN_LABEL
+from leafid.model_file import OTHER_LABELS
 from leafid_trainer.architectures import ARCHITECTURES
 from leafid_trainer.backend import load_keras
 from leafid_trainer.examples import Cropping
@@ -95,8 +95,8 @@ def _check(data: Path, rows: Sequence[Row], known: Sequence[str]) -> None:
         raise LeafidError(f"{data} has only one species, {rows[0].label}: telling apart takes two or more")
     if len(species) > MAX_SPECIES or len(rows) > MAX_PICTURES:
         raise LeafidError(f"{data} is over the limit of {MAX_SPECIES:,} species or {MAX_PICTURES:,} pictures: split it")
-    if UNKNOWN_LABEL in species:
-        raise LeafidError(f"a model answers {UNKNOWN_LABEL!r} for species that it never learned: rename that class")
+    if reserved := species.intersection(OTHER_LABELS):
+        raise LeafidError(f"a model answers {min(reserved)!r} by itself: rename that class, or leave it out")
     if untrained := sorted(species - {row.label for row in rows if row.split != "val"}.union(known)):
         raise LeafidError(f"{untrained[0]} has only val pictures: check its spelling, or add train pictures")
     if not any(row.path.is_file() for row in rows):

@@ -44,8 +44,12 @@ def finish_rungs(
     for count, validation in zip(counts, held_out, strict=True):
         final = _trained_layer(task, journal, count) or reader.discriminants.fit(names[:count], everything)
         final = replace(final, sharpness=validation.layer.sharpness, unknown_below=validation.layer.unknown_below)
-        arrays |= validation.layer.packed(f"held-out/{count}") | final.packed(f"final/{count}")
-        branches = journal.branches[:count]
+        branches, layers = journal.branches[:count], {"held-out": validation.layer, "final": final}
+        if task.rejects and (probe := architecture.leaf_probe(branches)) is not None:
+            features = reader.judged_features(names[:count])
+            layers = {role: layer.telling_leaves(probe, features) for role, layer in layers.items()}
+        for role, layer in layers.items():
+            arrays |= layer.packed(f"{role}/{count}")
         rungs.append(
             {
                 "branches": count,

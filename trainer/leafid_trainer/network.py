@@ -52,10 +52,12 @@ class Reader:
     def logits(self, layer: OutputLayer, names: Sequence[str], pictures: Array, copies: int) -> Array:
         return np.concatenate([layer.judge(features)[0] for _, features in self.maps.features(names, pictures, copies)])
 
+    def judged_features(self, names: Sequence[str]) -> Array:
+        return np.concatenate([part for _, part in self.maps.features(names, self._task.judged, JUDGED_COPIES)])
+
     def validate(self, layer: OutputLayer, names: Sequence[str]) -> "Validation":
         """Calibrate a layer on the validation pictures, and score it there."""
-        judged, labels = self._task.judged, self._task.labels[self._task.judged]
-        features = np.concatenate([part for _, part in self.maps.features(names, judged, JUDGED_COPIES)])
+        features, labels = self.judged_features(names), self._task.labels[self._task.judged]
         layer = layer.calibrated(features, labels, self._task.rejects)
         scores = softmax(layer.judge(features)[0], axis=-1)
         return Validation(

@@ -1,4 +1,4 @@
-"""From a rung's features to a score for each species, and one for "unknown"."""
+"""From a rung's features to a score for each species, for "unknown" and for "no leaf"."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -14,8 +14,10 @@ from leafid_trainer.graph import Array
 # The shares of validation pictures, as they are and restaged, that the threshold may call unknown.
 _REJECTED_PLAIN = 0.03
 _REJECTED_RESTAGED = 0.12
+_NOT_LEAVES = 0.02
+_NEVER = 20.0
 _UNKNOWN_SLOPE = 25.0
-_SCALARS = ("sharpness", "unknown_below")
+_SCALARS = ("sharpness", "unknown_below", "no_leaf_below")
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class OutputLayer:
     """Calibrates the scores."""
     unknown_below: float | None = None
     """A crop is unknown where its cosine to every species' weights is lower than this."""
+    no_leaf_below: float | None = None
+    """A crop shows no leaf where the embedding's last entry, the log odds of one, is lower. None: no such entry."""
 
     def packed(self, prefix: str) -> dict[str, Array]:
         """Its fields as named arrays."""
@@ -41,8 +45,11 @@ class OutputLayer:
         values: dict[str, Any] = {name: array.item() if name in _SCALARS else array for name, array in own.items()}
         return cls(**values)
 
-    def _judge(self, features: Any) -> tuple[Any, Any]:
-        embedding = ops.matmul(features, self.projection) + self.offset
+    def _embed(self, features: Any) -> Any:
+        return ops.matmul(features, self.projection) + self.offset
+
+    def _judge(self, embedding: Any) -> tuple[Any, Any]:
+        embedding = embedding[..., : len(self.weights)]
         # Dividing by the length changes no ranking, but keeps a crop unlike any other from scoring as certain.
         shrink = ops.rsqrt(ops.sum(ops.square(embedding), -1, keepdims=True) + 1e-6)
         matches = ops.matmul(embedding, self.weights)
@@ -51,15 +58,29 @@ class OutputLayer:
 
     def judge(self, features: Array) -> tuple[Array, Array]:
         """The species' logits, and the greatest cosine, for features of any leading shape."""
-        logits, similarity = map(ops.convert_to_numpy, self._judge(features))
+        logits, similarity = map(ops.convert_to_numpy, self._judge(self._embed(features)))
         return logits, similarity[..., 0]
 
     def probabilities(self, features: Any) -> Any:
-        """The model's output. The last entry is the greatest exactly where the crop is unknown."""
-        logits, similarity = self._judge(features)
+        """The model's output: the species, "unknown" and "no leaf". The greatest entry is the verdict."""
+        embedding = self._embed(features)
+        logits, similarity = self._judge(embedding)
         threshold = -2.0 if self.unknown_below is None else self.unknown_below
         unknown = ops.max(logits, -1, keepdims=True) + _UNKNOWN_SLOPE * (threshold - similarity)
-        return ops.softmax(ops.concatenate([logits, unknown], -1))
+        others = ops.concatenate([logits, unknown], -1)
+        # The cap keeps the species' shares above float32's smallest number, so they can still be ranked.
+        lead = -_NEVER if self.no_leaf_below is None else ops.minimum(self.no_leaf_below - embedding[..., -1:], _NEVER)
+        return ops.softmax(ops.concatenate([others, ops.max(others, -1, keepdims=True) + lead], -1))
+
+    def telling_leaves(self, probe: Array, features: Array) -> "OutputLayer":
+        """With a probe for "no leaf". Its threshold drops as far as the features of the user's own crops need."""
+        odds = features @ probe[:-1] + probe[-1]
+        return replace(
+            self,
+            projection=np.column_stack([self.projection, probe[:-1]]),
+            offset=np.append(self.offset, probe[-1]),
+            no_leaf_below=min(0.0, float(np.quantile(odds, _NOT_LEAVES, method="lower")) - 1),
+        )
 
     def calibrated(self, features: Array, labels: Array, rejects: bool) -> "OutputLayer":
         """With sharpness and threshold set from pictures x copies x features that it has not learned from."""

@@ -31,7 +31,7 @@ export async function openNetwork(bytes) {
 
 export async function openModel(url) {
   const bytes = new Uint8Array(await (await fetch(url)).arrayBuffer()), files = appendedFiles(bytes);
-  const { species, crop_rule: rule } = JSON.parse(new TextDecoder().decode(files["leafid.json"]));
+  const { species, crop_rule: rule, no_leaf_below: probe } = JSON.parse(new TextDecoder().decode(files["leafid.json"]));
   const network = await openNetwork(bytes);
   const locator = files["locator.tflite"] && (await openNetwork(files["locator.tflite"]));
 
@@ -44,9 +44,10 @@ export async function openModel(url) {
   function interpret({ box, output }) {
     const total = species.reduce((sum, _, index) => sum + output[index], 0) || 1;
     const candidates = species.map((label, index) => ({ label, score: output[index] / total })).sort((a, b) => b.score - a.score);
-    const named = species.some((_, index) => output[index] >= output[species.length]);
-    const verdict = named ? "named" : locator && !box ? "no leaf" : "unknown";
-    return { label: named ? candidates[0].label : null, verdict, candidates, box: box && corners(box) };
+    const [unknown, noLeaf] = output.slice(-2);
+    const named = species.some((_, index) => output[index] >= Math.max(unknown, noLeaf));
+    const verdict = named ? "named" : noLeaf > unknown || (locator && probe === null && !box) ? "no leaf" : "unknown";
+    return { label: named ? candidates[0].label : null, verdict, candidates, box: box && verdict !== "no leaf" ? corners(box) : null };
   }
 
   return { network, look, interpret, close: () => [network, locator].forEach((each) => each?.close()) };

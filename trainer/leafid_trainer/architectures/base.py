@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 
 from leafid.errors import LeafidError
-from leafid_trainer.graph import Branch
+from leafid_trainer.graph import Array, Branch
 from leafid_trainer.options import Options, Recipe, Rule, TreeShape
 
 
@@ -44,3 +44,7 @@ class Architecture(ABC):
     def pretrained(self) -> list[Branch]:
         """Every branch that comes with its weights, so that one pass over the crops serves them all."""
         return []
+
+    def leaf_probe(self, branches: Sequence[Branch]) -> Array | None:
+        """A weight for each of the branches' features, then a bias, which give the log odds of a leaf; if known."""
+        return None

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 from safetensors import safe_open
+from safetensors.numpy import load_file
 
 from leafid_trainer.architectures.base import Architecture
-from leafid_trainer.graph import PIXELS, STATISTICS, Branch, Node, halving
+from leafid_trainer.graph import PIXELS, STATISTICS, Array, Branch, Node, all_nodes, halving
 from leafid_trainer.options import Rule
 
 STARTING_POINT = Path(__file__).parent.parent / "data" / "branches.safetensors"
+LEAF_PROBES = STARTING_POINT.with_name("leafness.safetensors")
 _SIDE = 192
 # What each sharp view trims from the crop: (top, bottom), (left, right).
 _SHARP_VIEWS = {"margin": ((48, 48), (0, 96)), "tip": ((0, 96), (48, 48))}
@@ -38,6 +40,19 @@ class Gcnn(Architecture):
 
     def pretrained(self) -> list[Branch]:
         return [branch for chain in self._chains for branch in chain]
+
+    def whole_leaf_stages(self) -> list[Branch]:
+        return self._chains[0]
+
+    def leaf_probe(self, branches: Sequence[Branch]) -> Array:
+        # Keras is loaded only once the options and the collection have been checked.
+        from leafid_trainer.building import shapes
+
+        stages, shape = {each.name for each in self.whole_leaf_stages()}, shapes(all_nodes(branches), _SIDE)
+        read = np.concatenate([np.full(shape[each.output][-1], each.name in stages) for each in branches] + [[True]])
+        probe = np.zeros(len(read), np.float32)
+        probe[read] = load_file(LEAF_PROBES)[str(sum(each.name in stages for each in branches))]
+        return probe
 
     def first_network(self) -> list[Branch]:
         return [self._chains[0][0]]

@@ -1,0 +1,64 @@
+"""What the benchmarks share. Runs and ladders stay in WORK, so a second call only measures."""
+
+import argparse
+import csv
+import subprocess
+import sys
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from leafid.collection import Row, read_collection, rows_to_score
+from leafid.evaluation import evaluate
+from leafid.model_file import RECOMMENDED_FILE
+from leafid_converters import convert
+from leafid_trainer import Run, grow
+
+
+def folders(description: str | None) -> tuple[Path, Path]:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the folder with paper40.csv and the other collections")
+    parser.add_argument("work", type=Path, help="a folder for runs and ladders")
+    arguments = parser.parse_args()
+    arguments.work.mkdir(parents=True, exist_ok=True)
+    return arguments.data.resolve(), arguments.work.resolve()
+
+
+def int8_model(run: Run) -> Path:
+    if not (model := run.folder / "ladder" / RECOMMENDED_FILE).exists():
+        convert(run, model.parent, int8=True)
+    return model
+
+
+def trained(collection: Path, work: Path, seed: int = 0, pslm: bool = True) -> Run:
+    return grow(
+        collection, work / f"{collection.stem}-{seed}{'' if pslm else '-all'}", seed=seed, pslm=pslm, resume=True
+    )
+
+
+def scored(model: Path, collection: Path) -> dict[str, Any]:
+    return evaluate([model], rows_to_score(read_collection(collection)))[0]
+
+
+def write_list(path: Path, rows: Iterable[Row]) -> Path:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        lines = [(row.path, row.label, row.split, row.group) for row in rows]
+        csv.writer(file).writerows([("path", "label", "split", "group"), *lines])
+    return path
+
+
+def timed_command(program: str, *arguments: object) -> tuple[float, float]:
+    """The seconds and peak megabytes of a command, on Linux."""
+    line = [str(Path(sys.executable).with_name(program)), *map(str, arguments)]
+    # A child's peak starts at its parent's size, so a small process stands between.
+    launcher = "import os, sys; _, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)"
+    report = "print(usage.ru_maxrss); sys.exit(bool(status))"
+    start = time.perf_counter()
+    output = subprocess.check_output([sys.executable, "-S", "-c", f"{launcher}; {report}", *line])
+    return time.perf_counter() - start, int(output.splitlines()[-1]) * 1024 / 1e6
+
+
+def report(name: str, program: str, *arguments: object) -> None:
+    seconds, megabytes = timed_command(program, *arguments)
+    print(f"{name}: {seconds:.0f} s, {megabytes / 1000:.1f} GB", flush=True)

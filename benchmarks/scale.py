@@ -1,0 +1,37 @@
+"""Training on all 5,412 pictures of field.csv, and on ten times as many pictures and species."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from benchmarks.common import folders, report, write_list
+from leafid.collection import Row, read_collection
+from leafid.parallel import in_parallel
+
+TIMES = 10
+
+
+def variant(row: Row, number: int, folder: Path) -> Row:
+    """The picture as one of another species: stretched, with its colours mixed. Only time and memory are measured."""
+    random, path = np.random.default_rng(number), folder / f"{number}-{row.path.name}"
+    if not path.exists():
+        picture = cv2.transform(cv2.imread(str(row.path)), np.eye(3)[random.permutation(3)])
+        cv2.imwrite(str(path), cv2.resize(picture, None, fx=1 - 0.05 * number, fy=1), (cv2.IMWRITE_JPEG_QUALITY, 85))
+    return Row(path, f"{row.label} {number}", "train", f"{row.group} {number}")
+
+
+def main() -> None:
+    data, work = folders(__doc__)
+    rows = [replace(row, split="train") for row in read_collection(data / "field.csv")]
+    (folder := work / "variants").mkdir(exist_ok=True)
+    many = [each for n in range(TIMES) for each in in_parallel(partial(variant, number=n, folder=folder), rows)]
+    for some in (rows, many):
+        listed = write_list(work / f"scale{len(some)}.csv", some)
+        report(f"{len(some):,} pictures", "trainer", "grow", listed, "--out", listed.with_suffix(""), "--overwrite")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,27 @@
+"""Sets up an environment in .venv, then runs the demo or the tests: `python start.py demo`, `python start.py test`."""
+
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+ENVIRONMENT = ROOT / ".venv"
+PYTHON = ENVIRONMENT / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+# For each task: the extra that it needs, and the module that it runs.
+TASKS = {"demo": ("train", ["leafid_converters", "demo"]), "test": ("dev", ["pytest"])}
+
+
+def main() -> int:
+    if len(sys.argv) < 2 or sys.argv[1] not in TASKS:
+        sys.exit(f"Usage: python start.py {'|'.join(TASKS)} [options]")
+    extra, module = TASKS[sys.argv[1]]
+    if not PYTHON.exists():
+        venv.create(ENVIRONMENT, with_pip=True)
+    print(f"Installing leafid[{extra}] into {ENVIRONMENT}", file=sys.stderr)
+    install = [PYTHON, "-m", "pip", "install", "--quiet", "--no-compile", "--editable", f".[{extra}]"]
+    return subprocess.call(install, cwd=ROOT) or subprocess.call([PYTHON, "-m", *module, *sys.argv[2:]], cwd=ROOT)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
