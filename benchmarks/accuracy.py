@@ -2,12 +2,17 @@
 
 from collections import Counter, defaultdict
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
+import cv2
+import numpy as np
+
 from benchmarks.common import folders, int8_model, scored, trained, write_list
-from leafid import Identifier
+from leafid import Identifier, SteadyIdentifier
 from leafid.collection import read_collection, rows_to_score
 from leafid.evaluation import evaluate, figures_table
+from leafid.frames import Pixels
 from leafid.messages import percent, table
 from leafid.model_file import ladder_paths
 from leafid.pictures import find_pictures, read_picture
@@ -32,6 +37,26 @@ def few_shot_list(folder: Path, count: int, path: Path) -> Path:
     )
 
 
+def hand_held(model: Path, frames: list[Pixels]) -> str:
+    """Each frame is held for 30 frames with shake and noise, then swapped for the next without a pause."""
+    identifier, random = Identifier(model), np.random.default_rng(0)
+    steady, changes, delays = SteadyIdentifier(identifier), Counter[str](), []
+    for frame in frames:
+        answers = defaultdict(list)
+        for x, y, degrees in random.normal(0, (3, 3, 0.7), (30, 3)).cumsum(axis=0) / 2:
+            matrix = cv2.getRotationMatrix2D((320, 240), degrees, 1)
+            matrix[:, 2] += x, y
+            shaken = cv2.warpAffine(frame, matrix, (640, 480), borderMode=cv2.BORDER_REFLECT)
+            shaken = cv2.add(shaken, random.integers(0, 9, shaken.shape, np.uint8))
+            answers["frame by frame"].append(identifier.identify(shaken).label)
+            answers["steady"].append(steady.identify(shaken).label)
+        changes.update({name: sum(a != b for a, b in pairwise(labels)) for name, labels in answers.items()})
+        delays.append(
+            next((n for n, pair in enumerate(zip(*answers.values(), strict=True)) if len(set(pair)) == 1), 30)
+        )
+    return f"changes of answer while holding: {dict(changes)}; most frames behind on a new leaf: {max(delays)}"
+
+
 def main() -> None:
     data, work = folders(__doc__)
     swedish = [few_shot_list(data / "swedish", count, work / f"swedish{count}.csv") for count in (3, 10)]
@@ -50,6 +75,7 @@ def main() -> None:
             print(ladder_table(model.parent, run.folder / "float32", collection))
         if collection.stem == "paper40":
             print("frames.csv:", figures_table(scored(model, data / "frames.csv")), sep="\n")
+            print(hand_held(model, [read_picture(path).rgb for path in find_pictures(data / "frames")[:100]]))
             others = [row for row in read_collection(data / "new-plants.csv") if row.label not in run.species]
             print("the other species of new-plants.csv:", figures_table(evaluate([model], others)[0]), sep="\n")
 

@@ -49,8 +49,10 @@ class Reader:
     def discriminants(self) -> Discriminants:
         return Discriminants(self.maps, self.names, self._task.labels, self._task.plants)
 
-    def logits(self, layer: OutputLayer, names: Sequence[str], pictures: Array, copies: int) -> Array:
-        return np.concatenate([layer.judge(features)[0] for _, features in self.maps.features(names, pictures, copies)])
+    def guesses(self, layer: OutputLayer, names: Sequence[str], pictures: Array) -> Array:
+        """The best species for the judged copies of each picture."""
+        batches = self.maps.features(names, pictures, JUDGED_COPIES)
+        return np.concatenate([layer.judge(features)[0].argmax(axis=-1) for _, features in batches])
 
     def judged_features(self, names: Sequence[str]) -> Array:
         return np.concatenate([part for _, part in self.maps.features(names, self._task.judged, JUDGED_COPIES)])
@@ -133,10 +135,8 @@ class GrowingNetwork:
 
     def mistakes(self, pictures: Array) -> Array:
         now = self.outcome
-        logits = now.reader.logits(
-            now.validation.layer, [branch.output for branch in now.branches], pictures, JUDGED_COPIES
-        )
-        return np.asarray(np.mean(logits.argmax(-1) != self._task.labels[pictures, None], axis=1))
+        guesses = now.reader.guesses(now.validation.layer, [branch.output for branch in now.branches], pictures)
+        return np.asarray(np.mean(guesses != self._task.labels[pictures, None], axis=1))
 
     def sprouts(self) -> list["GrowingNetwork"]:
         now = self.outcome

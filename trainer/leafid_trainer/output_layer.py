@@ -1,5 +1,6 @@
 """From a rung's features to a score for each species, for "unknown" and for "no leaf"."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,7 +8,6 @@ from typing import Any
 import numpy as np
 from keras import ops
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
 
 from leafid_trainer.graph import Array
 
@@ -88,10 +88,14 @@ class OutputLayer:
         # Laplace's rule: a few pictures that are all named rightly do not make the next one certain.
         doubt = 1 / (len(labels) + 2) / 2
 
+        gaps = logits - logits.max(axis=-1, keepdims=True)
+        wanted = (1 - doubt) * gaps[np.arange(len(labels)), :, labels].mean() + doubt * np.partition(gaps, -2)[
+            ..., -2
+        ].mean()
+
         def surprise(log_sharpness: float) -> float:
-            logs = log_softmax(np.exp(log_sharpness) * logits, axis=-1)
-            rival = np.sort(logs, axis=-1)[..., -2]
-            return -float(((1 - doubt) * logs[np.arange(len(labels)), :, labels] + doubt * rival).mean())
+            sharpness = math.exp(log_sharpness)
+            return float(np.log(np.exp(sharpness * gaps).sum(axis=-1)).mean() - sharpness * wanted)
 
         sharpness = float(np.exp(minimize_scalar(surprise, bounds=(-6, 8), options={"xatol": 0.01}).x))
         plain = np.quantile(similarity[:, 0], _REJECTED_PLAIN, method="lower")

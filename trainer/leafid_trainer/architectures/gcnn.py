@@ -25,7 +25,7 @@ class Gcnn(Architecture):
     """A branch is the first stages on a new view of the input, or the next stage on a view's merged maps."""
 
     input_side = _SIDE
-    rule = Rule(error_target=0.015, class_error=0.1, first_pictures=6, least_gain=0.005, max_branches=10)
+    rule = Rule(error_target=0.015, class_error=0.03, first_pictures=6, least_gain=0.005, max_branches=10)
     copies = 8
 
     @cached_property
