@@ -20,7 +20,7 @@ def _call(program: str, *arguments: object) -> None:
     words = list(map(str, arguments))
     say("")
     say(f"$ {shlex.join([program, *words])}")
-    if subprocess.run([sys.executable, "-m", _MODULES[program], *words]).returncode:
+    if subprocess.run([sys.executable, "-P", "-m", _MODULES[program], *words]).returncode:
         raise LeafidError("the demo stopped at the step above")
 
 

@@ -161,7 +161,13 @@ def report_plot(reports: Sequence[Report]) -> str:
             Series(name, [(rung[field], 100 * rung["top1"], str(rung["branches"])) for rung in report["rungs"]])
         )
     scored_on = ", ".join(sorted({report["accuracy_on"] for report in reports}))
-    return plot_svg(series, f"Time against accuracy on {scored_on}", "median ms a frame (points: branches)", "top-1, %")
+    return plot_svg(
+        series,
+        f"Time against accuracy on {scored_on}",
+        "median ms a frame (points: branches)",
+        "top-1, %",
+        log_x=len(series) > 1,
+    )
 
 
 def save_report(report: Report, others: Sequence[Report], folder: Path, target: str | None) -> tuple[Path, Path]:

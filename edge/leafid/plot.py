@@ -41,10 +41,12 @@ def _text(x: float, y: float, content: str, extra: str = 'text-anchor="middle"')
     return f'<text x="{x}" y="{y}" {extra}>{escape(printable(content))}</text>'
 
 
-def plot_svg(series: Sequence[Series], title: str, x_label: str, y_label: str, marks: Sequence[float] = ()) -> str:
-    """Plot lines, with a dashed vertical at each of `marks`. A positive x axis that spans 20-fold is logarithmic."""
-    xs, ys = ([point[axis] for line in series for point in (each[:2] for each in line.points)] for axis in (0, 1))
-    x_ticks, place_x = _axis(xs, _LEFT, _RIGHT, log=0 < 20 * min(xs) < max(xs))
+def plot_svg(
+    series: Sequence[Series], title: str, x_label: str, y_label: str, marks: Sequence[float] = (), log_x: bool = False
+) -> str:
+    """Plot lines, with a dashed vertical at each of `marks`."""
+    xs, ys = ([x for line in series for x, _, _ in line.points], [y for line in series for _, y, _ in line.points])
+    x_ticks, place_x = _axis(xs, _LEFT, _RIGHT, log_x)
     y_ticks, place_y = _axis(ys, _BOTTOM, _TOP, log=False)
     height = _BOTTOM + 56 + _LEGEND_LINE * len(series)
     parts = [

@@ -16,7 +16,8 @@ def require_training_extra() -> None:
 
 def load_keras() -> None:
     """Import Keras, on TensorFlow unless KERAS_BACKEND names another, with repeatable arithmetic."""
-    os.environ.setdefault("KERAS_BACKEND", "tensorflow")
+    if not importlib.util.find_spec(backend := os.environ.setdefault("KERAS_BACKEND", "tensorflow")):
+        raise LeafidError(f"Keras is set to run on {backend}, which is missing: install it, or change KERAS_BACKEND")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     with native_log_hidden():

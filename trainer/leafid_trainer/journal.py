@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import safe_open
+from safetensors.numpy import load
 from tqdm import tqdm
 
 from leafid.files import write_atomically
@@ -42,10 +43,8 @@ class Journal:
         self.branches = inherited
         if self._checkpoint.exists():
             with safe_open(self._checkpoint, "numpy") as file:
-                record, arrays = (
-                    json.loads(file.metadata()["record"]),
-                    {name: file.get_tensor(name) for name in list(file.keys())},
-                )
+                record = json.loads(file.metadata()["record"])
+            arrays = load(self._checkpoint.read_bytes())
             self.rounds, self.branches = record["rounds"], unpack_branches(record["branches"], arrays)
             self.dense_layers = {int(n): OutputLayer.unpacked(f"dense/{n}", arrays) for n in record["dense"]}
             self._samples.used[:] = arrays["used"]
@@ -68,12 +67,8 @@ class Journal:
         top1 = curve[-1]["validation_accuracy"] if curve else network.outcome.validation.top1
         self.progress.n = network.branch_count
         self.progress.set_postfix_str(f"{len(network.pictures)} pictures in use, validation {percent(top1)}")
-        if (
-            curve
-            and self.progress.disable
-            and self._task.architecture.recipe
-            and self._task.architecture.recipe.early_stopping
-        ):
+        recipe = self._task.architecture.recipe
+        if curve and recipe and recipe.early_stopping:
             say(f"  step {len(curve)}: validation {percent(top1)}")
 
         branches, arrays = pack_branches(network.frozen)

@@ -46,15 +46,16 @@ class OutputLayer:
         return cls(**values)
 
     def _embed(self, features: Any) -> Any:
-        return ops.matmul(features, self.projection) + self.offset
+        return ops.add(ops.matmul(features, self.projection), self.offset)
 
     def _judge(self, embedding: Any) -> tuple[Any, Any]:
         embedding = embedding[..., : len(self.weights)]
         # Dividing by the length changes no ranking, but keeps a crop unlike any other from scoring as certain.
         shrink = ops.rsqrt(ops.sum(ops.square(embedding), -1, keepdims=True) + 1e-6)
         matches = ops.matmul(embedding, self.weights)
-        cosines = matches * (1 / np.maximum(np.linalg.norm(self.weights, axis=0), 1e-6))
-        return (matches + self.bias) * (shrink * self.sharpness), ops.max(cosines, -1, keepdims=True) * shrink
+        cosines = ops.multiply(matches, 1 / np.maximum(np.linalg.norm(self.weights, axis=0), 1e-6))
+        logits = ops.add(matches, self.bias) * (shrink * self.sharpness)
+        return logits, ops.max(cosines, -1, keepdims=True) * shrink
 
     def judge(self, features: Array) -> tuple[Array, Array]:
         """The species' logits, and the greatest cosine, for features of any leading shape."""

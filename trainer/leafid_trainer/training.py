@@ -22,7 +22,7 @@ from leafid_trainer.options import Options
 from leafid_trainer.run import Run, pack_arrays, to_json, write_run
 from leafid_trainer.samples import Samples
 from leafid_trainer.split import Split, make_split
-from leafid_trainer.store import Store
+from leafid_trainer.store import Entry, Packed, Store
 from leafid_trainer.summary import cautions
 from leafid_trainer.workspace import CHECKPOINT
 
@@ -64,24 +64,11 @@ def train(
     if options.pslm:
         say(f"PSLM stopped: {journal.rounds[-1]['pslm_stop']}")
 
-    everything = np.flatnonzero(samples.used | split.validation)
-    rungs, arrays = finish_rungs(task, journal, samples.in_use, everything)
+    rungs, arrays = finish_rungs(task, journal, samples.in_use, np.flatnonzero(samples.used | split.validation))
     guesses, scores = second_opinions(task, journal, arrays, samples.in_use, split.validation)
     roles = np.where(split.validation, "validation", np.where(samples.used, "training", "unused"))
-    pictures = [
-        {
-            "key": entry.key,
-            "name": entry.name,
-            "label": entry.label,
-            "group": entry.group,
-            "role": role,
-            "guess": guess,
-            "score": score,
-        }
-        for entry, role, guess, score in zip(
-            entries, roles.tolist(), species[guesses].tolist(), scores.round(3).tolist(), strict=True
-        )
-    ]
+    pictures = list(map(_picture_record, entries, roles.tolist(), species[guesses].tolist(), scores.round(3).tolist()))
+    counts = {role: int(np.count_nonzero(roles == role)) for role in _STORED_SPLIT}
     manifest = plan | {
         "species": species.tolist(),
         "crops": {
@@ -93,8 +80,7 @@ def train(
         "stop": stop,
         "rungs": rungs,
         "rounds": journal.rounds,
-        "pictures": {role: int(np.count_nonzero(roles == role)) for role in _STORED_SPLIT}
-        | {"judged": len(task.judged)},
+        "pictures": counts | {"judged": len(task.judged)},
         "single_group_species": split.single_group,
         "conflicts": [[entries[index].name for index in members] for members in split.conflicts],
         "skipped": store.skipped,
@@ -102,10 +88,8 @@ def train(
     network_record, weights = pack_branches(journal.branches)
     files = {"weights": pack_arrays(weights | arrays), "network": to_json(network_record), "split": to_json(pictures)}
     files |= {"locator": cropping.locator} if cropping.locator else {}
-    kept = ((index, *store.packed(index)) for index in kept_pictures(pictures, options.seed))
-    run = write_run(
-        work.parent, manifest, files, ((replace(e, split=_STORED_SPLIT[roles[i]]), parts) for i, e, parts in kept)
-    )
+    kept = (_with_role(store.packed(index), roles[index]) for index in kept_pictures(pictures, options.seed))
+    run = write_run(work.parent, manifest, files, kept)
     for caution in cautions(run):
         say(f"Note: {caution}")
     say(f"Wrote {run.folder}: {len(rungs)} rung(s), reaching {percent(rungs[-1]['validation_top1'])} on validation")
@@ -121,3 +105,13 @@ def _first_samples(store: Store, task: Task, split: Split, options: Options, old
         learned = {picture["key"] for picture in old.split if picture["role"] == "training"}
         samples.used |= np.array([entry.key in learned for entry in store.entries]) & ~split.validation
     return samples
+
+
+def _picture_record(entry: Entry, role: str, guess: str, score: float) -> dict[str, Any]:
+    known = {field: getattr(entry, field) for field in ("key", "name", "label", "group")}
+    return known | {"role": role, "guess": guess, "score": score}
+
+
+def _with_role(picture: Packed, role: str) -> Packed:
+    entry, files = picture
+    return replace(entry, split=_STORED_SPLIT[role]), files

@@ -124,7 +124,9 @@ def _trade_off(measured: dict[str, _Measured], default: Sequence[tuple[float, fl
     series = [Series("leafid's default ladder, int8", default)]
     series += [Series(f"GCNN{tag}", [point(f"GCNN {n}{tag}", str(n)) for n in _BRANCHES]) for tag in ("", "+PSLM")]
     series += [Series(name, [point(name)]) for name in measured if not name.startswith("GCNN")]
-    plot = plot_svg(series, "Time against accuracy", "median ms a 640x480 frame (points: branches)", "test top-1, %")
+    plot = plot_svg(
+        series, "Time against accuracy", "median ms a 640x480 frame (points: branches)", "test top-1, %", log_x=True
+    )
     (out / "trade-off.svg").write_text(plot, encoding="utf-8")
 
 
