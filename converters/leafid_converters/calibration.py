@@ -13,7 +13,6 @@ from leafid_trainer.building import build
 from leafid_trainer.graph import CONVOLUTIONS, PIXELS, Array, Node
 
 _BATCH = 32
-# A channel that was nearly silent on the calibration crops may not be on others.
 _QUIETEST = 1e-3
 _TYPICAL_SHARE = 0.8
 _CHANNELWISE = ("Add", "MaxPooling2D", "GlobalAveragePooling2D")
@@ -42,8 +41,8 @@ def equalised(parts: Parts, crops: Pixels) -> Parts:
         scalable = all(node.config.get("activation") in (None, "relu") and not node.constant for node in writers)
         if not scalable or any(node.layer not in CONVOLUTIONS for node in writers + readers):
             continue
-        peaks = np.max([np.abs(ranges[name]).max(axis=(0, 1)) for name in stream if name in ranges], axis=0)
-        gains = _gains(np.maximum(peaks, _QUIETEST * np.median(peaks) + 1e-6), readers).astype(np.float32)
+        by_crop = np.max([np.abs(ranges[name]).max(axis=0) for name in stream if name in ranges], axis=0)
+        gains = _gains(_trusted_peaks(by_crop), readers).astype(np.float32)
         for node in writers:
             kernel, bias = node.weights
             by_output = gains.reshape(kernel.shape[2:] if node.layer == "DepthwiseConv2D" else -1)
@@ -55,6 +54,13 @@ def equalised(parts: Parts, crops: Pixels) -> Parts:
     return replace(
         parts, trunk=list(result.values()), gains={name: gains_at[name] for name in parts.joints if name in gains_at}
     )
+
+
+def _trusted_peaks(by_crop: Array) -> Array:
+    """Each channel's peak. One that seldom fires may fire far harder on other crops, so it never counts as quiet."""
+    peaks = by_crop.max(axis=0)
+    usual = np.median(peaks[peaks > 0]) if peaks.any() else 1.0
+    return np.maximum(peaks, usual * np.where(np.median(by_crop, axis=0) > 0, _QUIETEST, 1))
 
 
 def _streams(trunk: Sequence[Node]) -> list[list[str]]:

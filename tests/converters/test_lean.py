@@ -10,7 +10,7 @@ from leafid_converters.lean import lean
 from leafid_converters.parts import Parts
 from leafid_trainer.architectures import ARCHITECTURES
 from leafid_trainer.building import build
-from leafid_trainer.graph import FEATURES, PIXELS, halving, rung_nodes
+from leafid_trainer.graph import FEATURES, PIXELS, Node, halving, rung_nodes
 from leafid_trainer.options import Options
 from tests.helpers import new_leaf
 
@@ -62,6 +62,19 @@ def test_equalising_evens_out_the_channels_of_a_residual_stream():
         return peaks.max() / np.median(peaks)
 
     assert unevenness(equalised(parts, crops).trunk) < unevenness(parts.trunk) / 2
+
+
+def test_a_channel_that_calibration_never_fires_is_not_amplified():
+    kernel = np.float32([1, 1, -1]).reshape(1, 1, 1, 3).repeat(3, axis=2)
+    first = Node(
+        "first",
+        "Conv2D",
+        (PIXELS,),
+        {"filters": 3, "kernel_size": 1, "activation": "relu"},
+        (kernel, np.float32([0, 0, 9])),
+    )
+    parts = Parts.of([first, Node(FEATURES, "Flatten", ("first",))], 4)
+    assert equalised(parts, np.full((2, 4, 4, 3), 100, np.uint8)).gains["first"] == pytest.approx([1, 1, 1])
 
 
 def test_halving_is_the_mean_of_each_block():

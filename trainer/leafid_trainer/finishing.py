@@ -43,10 +43,10 @@ def finish_rungs(
     arrays: dict[str, Array] = {}
     for count, validation in zip(counts, held_out, strict=True):
         final = _trained_layer(task, journal, count) or reader.discriminants.fit(names[:count], everything)
-        final = replace(final, sharpness=validation.layer.sharpness, unknown_below=validation.layer.unknown_below)
+        features = reader.judged_features(names[:count])
+        final = final.calibrated_like(validation.layer, features, task.labels[task.judged])
         branches, layers = journal.branches[:count], {"held-out": validation.layer, "final": final}
         if task.rejects and (probe := architecture.leaf_probe(branches)) is not None:
-            features = reader.judged_features(names[:count])
             layers = {role: layer.telling_leaves(probe, features) for role, layer in layers.items()}
         for role, layer in layers.items():
             arrays |= layer.packed(f"{role}/{count}")

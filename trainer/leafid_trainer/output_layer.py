@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 from keras import ops
 from scipy.optimize import minimize_scalar
+from scipy.special import softmax
 
 from leafid_trainer.graph import Array
 
 # The shares of validation pictures, as they are and restaged, that the threshold may call unknown.
-_REJECTED_PLAIN = 0.03
-_REJECTED_RESTAGED = 0.12
+_REJECTED_PLAIN = 0.05
+_REJECTED_RESTAGED = 0.15
+_ENOUGH_PICTURES = 60
 _NOT_LEAVES = 0.02
+_SHARPENINGS = (1.0, 1.1, 1.2, 1.3)
 _NEVER = 20.0
 _UNKNOWN_SLOPE = 25.0
 _SCALARS = ("sharpness", "unknown_below", "no_leaf_below")
@@ -102,9 +105,23 @@ class OutputLayer:
         plain = np.quantile(similarity[:, 0], _REJECTED_PLAIN, method="lower")
         restaged = np.quantile(similarity[:, 1:], _REJECTED_RESTAGED, method="lower")
         # The lowest of a few similarities says little about the next, so the threshold then keeps its distance.
-        margin = similarity.std() * max(0, 1 - len(labels) * _REJECTED_PLAIN) * 2
+        margin = similarity.std() * max(0, 1 - len(labels) / _ENOUGH_PICTURES) * 2
         return replace(
             self, sharpness=sharpness, unknown_below=float(min(plain, restaged) - margin) if rejects else None
+        )
+
+    def calibrated_like(self, held_out: "OutputLayer", features: Array, labels: Array) -> "OutputLayer":
+        """This layer, which has learned the pictures of `features`, with the settings of its twin that has not.
+
+        Log loss gives growth a smooth error, but hedges against a few hopeless pictures and leaves most scores too low.
+        The scores that users see may therefore be sharpened, as far as that lowers the squared error.
+        """
+        logits = held_out.judge(features)[0]
+        factor = min(_SHARPENINGS, key=lambda each: squared_errors(softmax(each * logits, axis=-1), labels).mean())
+        # Logits grow with the length of the weights, which shrinks as more plants are learned.
+        lengths = np.linalg.norm(held_out.weights) / np.linalg.norm(self.weights)
+        return replace(
+            self, sharpness=float(held_out.sharpness * factor * lengths), unknown_below=held_out.unknown_below
         )
 
 
