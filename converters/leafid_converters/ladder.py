@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from leafid_converters.rung import ConvertedRung
 
 _STANDARD_ERRORS = 2.0
+# A paired test can detect gaps in squared error that are worth less than one misnamed picture in 300.
+_NEGLIGIBLE = 0.003
 _WAYS_ON = "convert with --float16 instead, or grow the run again with more pictures"
 
 
@@ -68,7 +70,11 @@ def recommended(errors: Sequence[Array]) -> int:
     """The first rung, and so the fastest, whose validation errors a paired test cannot tell from the best rung's."""
     best = min(errors, key=np.mean)
     gaps = [each - best for each in errors]
-    return next(i for i, gap in enumerate(gaps) if gap.mean() <= _STANDARD_ERRORS * gap.std() / np.sqrt(len(gap)))
+    return next(
+        i
+        for i, gap in enumerate(gaps)
+        if gap.mean() <= max(_NEGLIGIBLE, _STANDARD_ERRORS * gap.std() / np.sqrt(len(gap)))
+    )
 
 
 def convert(

@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
@@ -76,6 +77,8 @@ def camera_frames(rows: Sequence[Row]) -> list[Pixels]:
 
 
 def _measure_here(paths: Sequence[Path], rows: Sequence[Row], threads: int) -> Report:
+    # OpenCV would otherwise crop on every core.
+    cv2.setNumThreads(threads)
     real = camera_frames(rows)
     frames = real or synthetic_frames()
     identifiers = [Identifier(path, threads) for path in paths]
