@@ -93,7 +93,7 @@ def _measure_here(paths: Sequence[Path], rows: Sequence[Row], threads: int) -> R
         rungs.append(rung | {"memory_mb": memory_mb(path, threads)})
     return {
         "device": device,
-        "timed": f"whole 640x480 frames of {'real' if real else 'synthetic'} leaves",
+        "timed": f"whole 640x480 frames of {'test pictures' if real else 'synthetic leaves'}",
         "rungs": rungs,
     }
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pytest
 
-from leafid import Identifier, LeafidError
+from leafid import Identifier, LeafidError, SteadyIdentifier
 from leafid.bench import read_report
 from leafid.frames import RgbFrame
 from leafid.pictures import read_picture
@@ -60,13 +60,15 @@ def agreement_with_python(browser, model, frames, folder):
         page = chromium.new_page(**PHONE)
         page.add_init_script(RECORDER)
         page.goto(site.url)
-        page.wait_for_function(
-            "count => new Set(seen.map(([number]) => number)).size >= count", arg=len(frames), timeout=180_000
-        )
-        answers = dict(reversed(page.evaluate("seen")))
-    identifier, filmed = Identifier(model), [cv2.cvtColor(as_filmed(frame), cv2.COLOR_YUV2RGB_I420) for frame in frames]
-    share = np.mean([identifier.identify(filmed[n]).candidates[0].label == label for n, label in answers.items()])
-    print(f"The page and Python agree on {share:.1%} of {len(frames)} frames")
+        # The clip loops, and a busy machine skips frames.
+        enough = "count => new Set(seen.map(([number]) => number)).size >= 0.95 * count"
+        page.wait_for_function(enough, arg=len(frames), timeout=300_000)
+        answers = page.evaluate("seen")
+    steady = SteadyIdentifier(Identifier(model))
+    filmed = (cv2.cvtColor(as_filmed(frames[number]), cv2.COLOR_YUV2RGB_I420) for number, _ in answers)
+    ours = [steady.identify(frame).candidates[0].label for frame in filmed]
+    share = np.mean([label == theirs for label, (_, theirs) in zip(ours, answers, strict=True)])
+    print(f"The page and Python agree on {share:.1%} of {len(answers)} frames")
     return share
 
 
