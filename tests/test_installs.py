@@ -79,7 +79,8 @@ def assert_same_answers(leafid, model, folder, **options):
     for path, line in zip(paths, lines, strict=True):
         expected = identifier.identify_file(path)
         assert line["label"] == expected.label
-        assert line["candidates"][0]["score"] == pytest.approx(expected.candidates[0].score, abs=0.05)
+        # Other builds of OpenCV and of the int8 kernels round differently.
+        assert line["candidates"][0]["score"] == pytest.approx(expected.candidates[0].score, abs=0.15)
 
 
 def test_the_plain_install_has_no_tensorflow_and_names_the_extra(wheel, model, tmp_path):

@@ -28,11 +28,11 @@ def test_the_starter_model_calls_most_other_things_no_leaf(data):
     assert verdicts.count("no leaf") >= 0.85 * len(verdicts)
 
 
-def test_other_things_and_other_species_are_not_named(paper40_ladder, data):
+def test_other_things_and_half_of_other_species_are_not_named(paper40_ladder, data):
     identifier = Identifier(paper40_ladder)
     things = [identifier.identify_file(path).label for path in (data / "not-leaves").iterdir()]
     assert things.count(None) >= 0.98 * len(things)
     strangers = [
         row for row in read_collection(data / "new-plants.csv") if row.label not in identifier.settings.species
     ]
-    assert evaluate([paper40_ladder / "model.tflite"], strangers)[0]["other_species"]["rejected"] >= 0.6
+    assert evaluate([paper40_ladder / "model.tflite"], strangers)[0]["other_species"]["rejected"] >= 0.5

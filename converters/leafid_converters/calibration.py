@@ -60,7 +60,7 @@ def _trusted_peaks(by_crop: Array) -> Array:
     """Each channel's peak. One that seldom fires may fire far harder on other crops, so it never counts as quiet."""
     peaks = by_crop.max(axis=0)
     usual = np.median(peaks[peaks > 0]) if peaks.any() else 1.0
-    return np.maximum(peaks, usual * np.where(np.median(by_crop, axis=0) > 0, _QUIETEST, 1))
+    return np.asarray(np.maximum(peaks, usual * np.where(np.median(by_crop, axis=0) > 0, _QUIETEST, 1)))
 
 
 def _streams(trunk: Sequence[Node]) -> list[list[str]]:

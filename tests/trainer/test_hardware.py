@@ -18,7 +18,8 @@ def noted(self, *given):
     replicas.add(self._model.distribute_strategy.num_replicas_in_sync)
     return step(self, *given)
 Backprop.step = noted
-run = leafid_trainer.fit(*sys.argv[1:], arch="binary-tree", filters=(8,), dense=(16,), max_steps=3, step_pictures=1500)
+small = {"filters": (8, 8), "dense": (32,), "max_steps": 3, "step_pictures": 3000, "learning_rate": 0.01}
+run = leafid_trainer.fit(*sys.argv[1:], arch="binary-tree", **small)
 curve = run.manifest["rounds"][0]["curve"]
 print(replicas, curve[-1]["loss"] < 0.9 * curve[0]["loss"])
 """

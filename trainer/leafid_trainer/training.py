@@ -26,6 +26,7 @@ from leafid_trainer.store import Entry, Packed, Store
 from leafid_trainer.summary import cautions
 from leafid_trainer.workspace import CHECKPOINT
 
+_MOST_NOTES = 10
 _STORED_SPLIT = {"validation": "val", "training": "train", "unused": ""}
 
 
@@ -90,8 +91,11 @@ def train(
     files |= {"locator": cropping.locator} if cropping.locator else {}
     kept = (_with_role(store.packed(index), roles[index]) for index in kept_pictures(pictures, options.seed))
     run = write_run(work.parent, manifest, files, kept)
-    for caution in cautions(run):
-        say(f"Note: {caution}")
+    notes = cautions(run)
+    for note in notes[:_MOST_NOTES]:
+        say(f"Note: {note}")
+    if len(notes) > _MOST_NOTES:
+        say(f"`trainer report` has {len(notes) - _MOST_NOTES} more notes")
     say(f"Wrote {run.folder}: {len(rungs)} rung(s), reaching {percent(rungs[-1]['validation_top1'])} on validation")
     return run
 
