@@ -17,14 +17,14 @@ from leafid.collection import Row, read_collection, rows_to_score
 from leafid.errors import LeafidError, PictureError
 from leafid.evaluation import evaluate
 from leafid.files import write_atomically
-from leafid.frames import Pixels, RgbFrame
+from leafid.frames import Pixels
 from leafid.identifier import Identifier
 from leafid.machine import describe_device, memory_mb
 from leafid.messages import percent, printable, table
 from leafid.model_file import RECOMMENDED_FILE, ladder_paths, read_model
 from leafid.pictures import read_picture
 from leafid.plot import Series, plot_svg
-from leafid.timing import FRAME_SIZE, FRAMES_PER_TURN, interleaved_ms, synthetic_frames
+from leafid.timing import FRAME_SIZE, FRAMES_PER_TURN, frame_and_network_ms, synthetic_frames
 
 Report = dict[str, Any]
 """The JSON that `leafid bench` prints; docs/benchmark.md lists its fields."""
@@ -82,13 +82,11 @@ def _measure_here(paths: Sequence[Path], rows: Sequence[Row], threads: int) -> R
     real = camera_frames(rows)
     frames = real or synthetic_frames()
     identifiers = [Identifier(path, threads) for path in paths]
-    whole = [(each.identify, frames) for each in identifiers]
-    alone = [(each.network, [each.cropper(RgbFrame(frame))[0] for frame in frames]) for each in identifiers]
-    times = interleaved_ms([*whole, *alone], _TURNS * FRAMES_PER_TURN // len(frames))
+    times = frame_and_network_ms(identifiers, frames, _TURNS * FRAMES_PER_TURN // len(frames))
     device = describe_device()
     rungs = []
-    for index, path in enumerate(paths):
-        percentiles = np.percentile([times[index], times[len(paths) + index]], (50, 95), axis=1).T.ravel()
+    for path, pair in zip(paths, times, strict=True):
+        percentiles = np.percentile(pair, (50, 95), axis=1).T.ravel()
         rung = dict(zip(_COLUMNS.values(), percentiles.round(4).tolist(), strict=True))
         rungs.append(rung | {"memory_mb": memory_mb(path, threads)})
     return {

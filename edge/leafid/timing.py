@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leafid.errors import LeafidError
-from leafid.frames import Pixels
+from leafid.frames import Pixels, RgbFrame
 from leafid.identifier import Identifier
 from leafid.model_file import ladder_paths
 from leafid.synthetic import draw_leaf
@@ -42,6 +42,16 @@ def interleaved_ms(contestants: Sequence[Contestant], turns: int) -> list[NDArra
                 function(given)
                 record.append(time.perf_counter() - start)
     return [1000 * np.array(record) for record in times]
+
+
+def frame_and_network_ms(
+    identifiers: Sequence[Identifier], frames: Sequence[Pixels], turns: int
+) -> list[tuple[NDArray[np.float64], NDArray[np.float64]]]:
+    """For each identifier, the times of whole frames and of its network alone, all interleaved."""
+    whole = [(each.identify, frames) for each in identifiers]
+    alone = [(each.network, [each.cropper(RgbFrame(frame))[0] for frame in frames]) for each in identifiers]
+    times = interleaved_ms([*whole, *alone], turns)
+    return list(zip(times[: len(whole)], times[len(whole) :], strict=True))
 
 
 def best_within(ladder: Path, budget_ms: float, threads: int = 1) -> tuple[Identifier, float]:

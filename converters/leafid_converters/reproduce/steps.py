@@ -9,11 +9,10 @@ import numpy as np
 from leafid.bench import camera_frames
 from leafid.collection import Row, read_collection
 from leafid.errors import LeafidError
-from leafid.frames import RgbFrame
 from leafid.identifier import Identifier
 from leafid.model_file import RECOMMENDED_FILE, ladder_paths
 from leafid.plot import Series
-from leafid.timing import Contestant, interleaved_ms
+from leafid.timing import frame_and_network_ms
 from leafid_converters.ladder import convert
 from leafid_trainer.run import Run
 
@@ -33,13 +32,8 @@ def converted(run: Run, name: str, **options: bool) -> list[Path]:
 
 def median_ms(models: Sequence[Path], rows: Sequence[Row]) -> list[tuple[float, float]]:
     """For each model, the time of a whole frame and of its network alone."""
-    frames = camera_frames(rows)
-    contestants: list[Contestant] = []
-    for identifier in map(Identifier, models):
-        crops = [identifier.cropper(RgbFrame(frame))[0] for frame in frames]
-        contestants += [(identifier.identify, frames), (identifier.network, crops)]
-    medians = [float(np.median(times)) for times in interleaved_ms(contestants, 10)]
-    return list(zip(medians[::2], medians[1::2], strict=True))
+    times = frame_and_network_ms(list(map(Identifier, models)), camera_frames(rows), 10)
+    return [(float(np.median(whole)), float(np.median(alone))) for whole, alone in times]
 
 
 def curve_series(name: str, values: Sequence[float]) -> Series:
