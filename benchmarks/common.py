@@ -6,14 +6,43 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from leafid.collection import Row, read_collection, rows_to_score
 from leafid.evaluation import evaluate
+from leafid.frames import Pixels
 from leafid.model_file import RECOMMENDED_FILE
+from leafid.pictures import find_pictures, read_picture
+from leafid.timing import FRAMES_PER_TURN
 from leafid_converters import convert
 from leafid_trainer import Run, grow
+
+
+@dataclass(frozen=True)
+class Column:
+    """One test that we and the peers take."""
+
+    trained_on: str
+    tested_on: str
+    kind: str | None = None
+
+    def rows(self, data: Path) -> list[Row]:
+        return [row for row in rows_to_score(read_collection(data / self.tested_on)) if self.kind in (None, row.kind)]
+
+
+COLUMNS = {
+    "paper40": Column("paper40.csv", "paper40.csv"),
+    "new-plants": Column("new-plants.csv", "new-plants.csv"),
+    "field photos": Column("field.csv", "field.csv", "photograph"),
+    "frames, paper": Column("paper40.csv", "frames.csv", "paper"),
+    "frames, texture": Column("paper40.csv", "frames.csv", "texture"),
+}
+
+
+def timing_frames(data: Path) -> list[Pixels]:
+    return [read_picture(path).rgb for path in find_pictures(data / "frames")[:FRAMES_PER_TURN]]
 
 
 def folders(description: str | None) -> tuple[Path, Path]:

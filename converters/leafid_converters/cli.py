@@ -62,7 +62,7 @@ def reproduce_gcnn(data: Path, out: Path, seeds: int) -> None:
 @reproduce.command("tree")
 @click.argument("data", type=PATH)
 @click.option("--out", type=PATH, required=True, help="The folder for runs, table and figures.")
-@click.option("--epochs", type=(click.IntRange(1), click.IntRange(1)), default=(4, 6), help="Binary, then ternary.")
+@click.option("--epochs", type=(click.IntRange(1), click.IntRange(1)), default=(4, 10), help="Binary, then ternary.")
 @click.option("--bfloat16", is_flag=True, help="Faster on processors that have it.")
 def reproduce_tree(data: Path, out: Path, epochs: tuple[int, int], bfloat16: bool) -> None:
     """Both tree CNNs on CIFAR-10: class folders or the official binary batches, unpacked or in a tar file."""
@@ -101,8 +101,9 @@ def locator(collections: tuple[Path, ...], backgrounds: Path, out: Path, scenes:
 @collections_argument
 @backgrounds_option
 @file_option
+@click.option("--view", type=click.Choice(["leaf", "sharp"]), required=True, help="The view that they serve.")
 @click.option("--steps", type=click.IntRange(10), default=4000, help="Batches to train on.")
-def branches(collections: tuple[Path, ...], backgrounds: Path, out: Path, steps: int) -> None:
+def branches(collections: tuple[Path, ...], backgrounds: Path, out: Path, view: str, steps: int) -> None:
     """Distil the starting point of gcnn's branches. It needs the [pretrain] extra and the Hugging Face hub."""
     try:
         from leafid_trainer.pretraining.distil import pretrain_branches
@@ -110,7 +111,7 @@ def branches(collections: tuple[Path, ...], backgrounds: Path, out: Path, steps:
         raise LeafidError(
             'this needs leafid\'s [pretrain] extra: in its source folder, run pip install ".[pretrain]"'
         ) from error
-    out.write_bytes(pretrain_branches(collections, backgrounds, steps))
+    out.write_bytes(pretrain_branches(collections, backgrounds, view, steps))
 
 
 @pretrain.command()

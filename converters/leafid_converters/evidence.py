@@ -1,7 +1,7 @@
 """The crops that conversion calibrates, refits and verifies on, all made from what the run keeps."""
 
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -30,6 +30,15 @@ class Crops:
 
     def features(self, branches: int) -> Array:
         return np.concatenate(self.maps[:branches], axis=-1).reshape(len(self.pixels), -1)
+
+    def thinned_to(self, side: int) -> "Crops":
+        """These crops for a rung whose input has this side."""
+        step = self.pixels.shape[1] // side
+        return replace(self, pixels=self.pixels[:, ::step, ::step])
+
+    def calibration(self) -> Pixels:
+        """A few of the crops, for finding int8 ranges."""
+        return np.asarray(self.pixels[np.random.default_rng(0).permutation(len(self.pixels))[:_CALIBRATION_CROPS]])
 
     def through(self, graph: bytes) -> Array:
         """The outputs of a TFLite graph on the device's runtime."""
@@ -84,11 +93,6 @@ class Evidence:
         """Crops of training pictures. A small collection gives more copies of each."""
         pictures = self._training[: _REFIT_CROPS // _REFIT_COPIES]
         return self._crops(pictures, min(_REFIT_CROPS // len(pictures), 4 * _REFIT_COPIES))
-
-    @cached_property
-    def calibration(self) -> Pixels:
-        pixels = self.training.pixels
-        return np.asarray(pixels[np.random.default_rng(0).permutation(len(pixels))[:_CALIBRATION_CROPS]])
 
     def by_picture(self, scores: Array) -> Array:
         """The species' scores for the validation crops, as pictures x copies x species."""

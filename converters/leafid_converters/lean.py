@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from leafid_trainer.graph import CONVOLUTIONS, Array, Node
+from leafid_trainer.graph import CONVOLUTIONS, FEATURES, PIXELS, THINNED, Array, Node, needed_for
 
 _NORM_EPSILON = 1e-3
 # Dense kernels that are mostly zeros only pay while a vector register is not yet full.
@@ -20,6 +20,14 @@ def lean(nodes: Sequence[Node], fuse: bool = True) -> list[Node]:
     for rewrite in passes + [_fuse_siblings] * fuse:
         result = rewrite(result)
     return result
+
+
+def on_smallest_crop(nodes: Sequence[Node], side: int) -> tuple[list[Node], int]:
+    """A rung's nodes and its input's side. One that only reads `THINNED` gets those pixels alone from the device."""
+    rest = needed_for(nodes, [FEATURES], [THINNED])
+    if any(PIXELS in node.inputs for node in rest):
+        return list(nodes), side
+    return _bypassed([Node(THINNED, "Identity", (PIXELS,)), *rest], {THINNED}), side // 2
 
 
 def _bypassed(nodes: Sequence[Node], gone: set[str]) -> list[Node]:

@@ -11,10 +11,11 @@ from leafid.frames import Pixels
 from leafid.model_file import ModelFile, Settings
 from leafid_converters.calibration import equalised, typical_crops
 from leafid_converters.evidence import TOLERATED_LOSS, Comparison, Evidence
-from leafid_converters.lean import lean
+from leafid_converters.lean import lean, on_smallest_crop
 from leafid_converters.metadata import classifier_metadata
 from leafid_converters.parts import Parts
 from leafid_converters.splice import joined
+from leafid_trainer.building import multiply_adds
 from leafid_trainer.graph import Array, rung_nodes
 from leafid_trainer.output_layer import OutputLayer, squared_errors
 from leafid_trainer.run import Run
@@ -59,7 +60,9 @@ class RungConverter:
     def __init__(self, run: Run, rung: dict[str, Any], evidence: Evidence, precision: str, fuse: bool) -> None:
         self._run, self._rung, self._evidence, self._precision = run, rung, evidence, precision
         self._branches = count = rung["branches"]
-        self._parts = Parts.of(lean(rung_nodes(run.branches[:count]), fuse), run.cropping.side)
+        self._nodes, self._side = on_smallest_crop(rung_nodes(run.branches[:count]), run.cropping.side)
+        self._parts = Parts.of(lean(self._nodes, fuse), self._side)
+        self._validation = evidence.validation.thinned_to(self._side)
         self._held_out, self._final = (
             OutputLayer.unpacked(f"{role}/{count}", run.arrays) for role in ("held-out", "final")
         )
@@ -67,7 +70,7 @@ class RungConverter:
     def convert(self, qat: bool) -> ConvertedRung:
         """The first attempt that loses no more than a point, or else the one that loses least."""
         if self._precision != "int8":
-            return self._attempt(self._precision, self._parts, self._evidence.validation.pixels[:1])
+            return self._attempt(self._precision, self._parts, self._validation.pixels[:1])
         tried: list[ConvertedRung] = []
         for attempt in self._int8_attempts(tried, qat):
             tried.append(self._attempt(*attempt))
@@ -76,7 +79,8 @@ class RungConverter:
         return min(tried, key=lambda each: (each.refused, each.comparison.loss))
 
     def _int8_attempts(self, tried: list[ConvertedRung], qat: bool) -> Iterator[tuple[str, Parts, Pixels]]:
-        calibration, training = self._evidence.calibration, self._evidence.training
+        training = self._evidence.training.thinned_to(self._side)
+        calibration = training.calibration()
         parts = equalised(self._parts, calibration)
         if not qat:
             yield "refitted", parts, calibration
@@ -97,17 +101,16 @@ class RungConverter:
 
         refit: Callable[[OutputLayer], OutputLayer] = replace
         if self._precision == "int8":
-            refit = refitter(
-                evidence.training.features(self._branches), evidence.training.through(graph(lambda same: same))
-            )
+            training = evidence.training.thinned_to(self._side)
+            refit = refitter(training.features(self._branches), training.through(graph(lambda same: same)))
 
         def check(layer: OutputLayer) -> tuple[bytes, Array, Comparison]:
             content = graph(refit(layer).probabilities)
-            scores = evidence.validation.through(content)
+            scores = self._validation.through(content)
             return (
                 content,
                 scores,
-                evidence.compare(layer.judge(evidence.validation.features(self._branches))[0], scores),
+                evidence.compare(layer.judge(self._validation.features(self._branches))[0], scores),
             )
 
         # The final layer has learned the validation pictures, so a twin without them gives the figures.
@@ -123,10 +126,10 @@ class RungConverter:
             species=tuple(self._run.species),
             architecture=self._run.options.architecture,
             branches=self._branches,
-            input_side=self._run.cropping.side,
+            input_side=self._side,
             precision=self._precision,
             parameters=self._rung["parameters"],
-            multiply_adds=self._rung["multiply_adds"],
+            multiply_adds=multiply_adds(self._nodes, self._side),
             validation_top1=float(comparison.after[:, 0].mean()),
             validation_pictures=len(comparison.after),
             unknown_below=self._final.unknown_below,

@@ -27,6 +27,8 @@ class CropRule:
     """The leaf's least share of the whole mask's mass; below it, no single leaf stands out."""
     reach: float = 2.3
     """The box reaches this many standard deviations of the mask from its centre."""
+    turned_from: float = 1.0
+    """The box turns with a leaf that is at least this many times as long as wide. Otherwise it stays upright."""
 
 
 def shipped_locator() -> bytes:
@@ -55,11 +57,12 @@ def box_around(mask: NDArray[Any], width: int, height: int, rule: CropRule) -> B
     yy = (moments["mu02"] / mass + 1 / 12) * cell_height**2
     xy = moments["mu11"] / mass * cell_width * cell_height
     spread = math.hypot((xx - yy) / 2, xy)
-    long = rule.reach * math.sqrt((xx + yy) / 2 + spread)
-    short = rule.reach * math.sqrt((xx + yy) / 2 - spread)
+    along, across, lean = (xx + yy) / 2 + spread, (xx + yy) / 2 - spread, math.atan2(2 * xy, yy - xx) / 2
+    if along < rule.turned_from**2 * across:
+        along, across, lean = yy, xx, 0
+    long = rule.reach * math.sqrt(along)
     # Stretching only halfway to a square keeps a narrow leaf narrow, yet shows its margin.
-    short = math.sqrt(long * short)
-    lean = math.atan2(2 * xy, yy - xx) / 2
+    short = math.sqrt(long * rule.reach * math.sqrt(across))
     sin, cos = math.sin(lean), math.cos(lean)
     centre = ((moments["m10"] / mass + 0.5) * cell_width, (moments["m01"] / mass + 0.5) * cell_height)
     return Box(centre, (short * cos, -short * sin), (long * sin, long * cos))

@@ -81,7 +81,9 @@ class YuvFrame(Frame):
     def crop(self, box: Box | None, side: int) -> Pixels:
         on_sensor = self._unturned(box or Box.whole(*self.size))
         halved = Box(*((x / 2, y / 2) for x, y in on_sensor))
-        chroma = [np.atleast_3d(crop(plane, halved, side))[..., 0] for plane in self._chroma]
+        # Chroma has half the detail, and OpenCV warps an interleaved plane slowly.
+        coarse = [np.atleast_3d(crop(plane, halved, (side + 1) // 2))[..., 0] for plane in self._chroma]
+        chroma = [cv2.resize(plane, (side, side)) for plane in coarse]
         ycrcb = cv2.merge([crop(self._luma, on_sensor, side), *chroma])
         if not self._full_range:
             ycrcb = cv2.transform(ycrcb, _TO_FULL_RANGE)

@@ -29,7 +29,12 @@ def test_the_growing_papers_counts_are_exact_with_five_classes():
 
 
 @pytest.mark.parametrize(
-    ("name", "tuning", "count"), [("binary-tree", {}, 479_402), ("ternary-tree", {"filters": (96, 64)}, 1_800_000)]
+    ("name", "tuning", "count"),
+    [
+        ("binary-tree", {}, 479_402),
+        ("ternary-tree", {"filters": (96, 64)}, 1_800_000),
+        ("ternary-tree", {"filters": (32, 32), "merged_filters": (192, 256)}, 1_800_000),
+    ],
 )
 def test_the_tree_papers_counts_are_within_five_percent(name, tuning, count):
     assert count_parameters(name, 10, **tuning) == pytest.approx(count, rel=0.05)

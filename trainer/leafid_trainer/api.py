@@ -9,7 +9,7 @@ from typing import Any
 
 from leafid.collection import Row, read_collection
 from leafid.errors import LeafidError
-from leafid.locate import CropRule, shipped_locator
+from leafid.locate import shipped_locator
 from leafid.messages import say
 from leafid.model_file import OTHER_LABELS
 from leafid_trainer.architectures import ARCHITECTURES
@@ -66,7 +66,7 @@ def _train(data: Path, out: Path, options: Options, old: Run | None, resume: boo
     cropping = (
         old.cropping
         if old
-        else Cropping(architecture.input_side, locator, CropRule(), architecture.restages, options.seed)
+        else Cropping(architecture.input_side, locator, architecture.crop_rule, architecture.restages, options.seed)
     )
     root = data if data.is_dir() else data.parent
     plan = {"options": asdict(options), "collection": _digest(rows, old)}

@@ -70,7 +70,7 @@ class Backprop:
         # Sigmoid outputs start at the share of one species, or the first steps only push them all down.
         prior = keras.initializers.Constant(-math.log(species - 1))
         dense = keras.layers.Dense(species, bias_initializer=prior, dtype="float32", name="output")
-        model = keras.Model(body.inputs, dense(body.outputs[0]))
+        model = keras.Model(body.inputs, dense(body.outputs[0] * recipe.output_gain))
         optimizer = {"adam": keras.optimizers.Adam, "sgd": keras.optimizers.SGD}[recipe.optimizer](recipe.learning_rate)
         cross_entropy = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
         loss = squared_error if recipe.loss == "squared-error" else cross_entropy
@@ -86,7 +86,7 @@ class Backprop:
         dense = self._model.get_layer("output")
         kernel = np.zeros(dense.kernel.shape, np.float32).reshape(places, -1, len(earlier.bias))
         known = earlier.weights.reshape(places, -1, len(earlier.bias))
-        kernel[:, : known.shape[1]] = known
+        kernel[:, : known.shape[1]] = known / self._recipe.output_gain
         dense.set_weights([kernel.reshape(dense.kernel.shape), earlier.bias])
 
     def _batch(self, pictures: Array, copies: Array, ready: int) -> tuple[list[Array], Array]:
@@ -132,6 +132,7 @@ class Backprop:
             for node in all_nodes(self._fresh)
         }
         kernel, bias = weights["output"]
+        kernel = kernel * np.float32(self._recipe.output_gain)
         dense = OutputLayer(np.eye(len(kernel), dtype=np.float32), np.zeros(len(kernel), np.float32), kernel, bias)
         return [
             Branch(branch.name, tuple(trained[node.name] for node in branch.nodes)) for branch in self._fresh

@@ -12,9 +12,10 @@ from sklearn.svm import SVC
 from leafid.bench import camera_frames
 from leafid.collection import Row
 from leafid.frames import Pixels, RgbFrame
-from leafid.locate import Cropper, CropRule, shipped_locator
+from leafid.locate import Cropper, shipped_locator
 from leafid.pictures import read_picture
 from leafid.timing import interleaved_ms
+from leafid_trainer.architectures.paper import PaperGcnn
 from leafid_trainer.graph import Array
 
 _SIDE = 128
@@ -54,7 +55,7 @@ DESCRIPTORS: dict[str, Callable[[Pixels], Array]] = {
 
 def score_baselines(training: Sequence[Row], test: Sequence[Row], seeds: int) -> dict[str, tuple[list[float], float]]:
     """For each baseline: test accuracy by seed, and median ms a frame. They get the same crops as the networks."""
-    cropper = Cropper(_SIDE, shipped_locator(), CropRule())
+    cropper = Cropper(_SIDE, shipped_locator(), PaperGcnn.crop_rule)
     crops = {row: cropper(RgbFrame(read_picture(row.path).rgb))[0] for row in (*training, *test)}
 
     def identify(svm: Any, describe: Callable[[Pixels], Array], frame: Pixels) -> object:

@@ -54,7 +54,7 @@ def finish_rungs(
             {
                 "branches": count,
                 "newest_branch": branches[-1].name,
-                "parameters": parameters(branches, len(final.projection), len(final.bias)),
+                "parameters": parameters(branches, len(final.projection), final.species_count),
                 "multiply_adds": multiply_adds(all_nodes(branches), architecture.input_side),
                 "validation_top1": validation.top1,
                 "validation_error": validation.error,

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 PIXELS = "pixels"
 """The input: a square RGB crop, 0 to 255."""
+THINNED = "thinned"
+"""The input's even rows and columns. Cropping filters nothing, so a crop of half the side looks the same."""
 FEATURES = "features"
 """A rung's last node: the vector that its output layer reads."""
 
@@ -62,18 +64,27 @@ def constant_convolution(name: str, source: str, kernel: Array, **config: Any) -
     )
 
 
-def halving(name: str, side: int, colours: Array) -> list[Node]:
-    """Averages each 2 x 2 block of the input, and mixes its channels by the 3 x n matrix `colours`.
+def _halved(name: str, side: int, block: Array, colours: Array) -> list[Node]:
+    """Weighs each 2 x 2 block of the input by the first rows `block`, and mixes its channels by the 3 x n `colours`.
 
     Runs of eight pixels pose as channels: XNNPACK resizes three channels slowly, and has no int8 mean pooling.
     """
-    pairs = np.repeat(np.eye(4), 2, axis=0) / 4
-    kernel = np.tile(np.kron(pairs, colours), (2, 1, 1, 1))
+    kernel = np.stack([np.kron(np.kron(np.eye(4), row[:, None]), colours) for row in block])[:, None]
     return [
         Node(f"{name}_runs", "Reshape", (PIXELS,), {"target_shape": (side, side // 8, 24)}),
         constant_convolution(f"{name}_means", f"{name}_runs", kernel, strides=(2, 1)),
         Node(name, "Reshape", (f"{name}_means",), {"target_shape": (side // 2, side // 2, colours.shape[1])}),
     ]
+
+
+def halving(name: str, side: int, colours: Array) -> list[Node]:
+    """Averages each 2 x 2 block of the input, and mixes its channels by the 3 x n matrix `colours`."""
+    return _halved(name, side, np.full((2, 2), 0.25), colours)
+
+
+def thinning(side: int) -> list[Node]:
+    """The nodes that make `THINNED`."""
+    return _halved(THINNED, side, np.array([[1, 0]]), np.eye(3))
 
 
 def all_nodes(branches: Iterable[Branch]) -> list[Node]:

@@ -107,8 +107,8 @@ def _stalled(errors: Sequence[float], patience: int, speed: float | None) -> boo
 
 
 def _best_for_its_cost(candidates: Sequence[Grown], error: float, samples: Samples, rule: Rule) -> Grown:
-    def merit(candidate: Grown) -> float:
+    def merit(candidate: Grown) -> tuple[float, float]:
         converge(candidate, samples.in_use, rule)
-        return (error - candidate.validation_error()) / candidate.cost
+        return max(0, error - candidate.validation_error()) / candidate.cost, -candidate.cost
 
     return candidates[0] if len(candidates) == 1 else max(candidates, key=merit)

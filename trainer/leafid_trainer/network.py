@@ -47,7 +47,9 @@ class Reader:
 
     @cached_property
     def discriminants(self) -> Discriminants:
-        return Discriminants(self.maps, self.names, self._task.labels, self._task.plants)
+        return Discriminants(
+            self.maps, self.names, self._task.labels, self._task.plants, self._task.architecture.prototypes
+        )
 
     def guesses(self, layer: OutputLayer, names: Sequence[str], pictures: Array) -> Array:
         """The best species for the judged copies of each picture."""

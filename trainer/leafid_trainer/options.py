@@ -40,6 +40,8 @@ class Recipe:
     """Or `squared-error`, on sigmoid outputs."""
     optimizer: str = "adam"
     learning_rate: float = 0.002
+    output_gain: float = 1.0
+    """Features are amplified this much, so that the output layer learns faster than the branches."""
     batch: int = 64
     step_pictures: int = 0
     """A step of training is one pass over the pictures in use, repeated until it has shown this many."""

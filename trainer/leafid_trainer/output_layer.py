@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,12 @@ _NOT_LEAVES = 0.02
 _SHARPENINGS = (1.0, 1.1, 1.2, 1.3)
 _NEVER = 20.0
 _UNKNOWN_SLOPE = 25.0
-_SCALARS = ("sharpness", "unknown_below", "no_leaf_below")
+_SCALARS = ("sharpness", "unknown_below", "no_leaf_below", "prototypes")
 
 
 @dataclass(frozen=True)
 class OutputLayer:
-    """Two linear steps: features to a short embedding, and that to species."""
+    """Two linear steps: features to a short embedding, and the start of that to the species' prototypes."""
 
     projection: Array
     offset: Array
@@ -37,6 +38,12 @@ class OutputLayer:
     """A crop is unknown where its cosine to every species' weights is lower than this."""
     no_leaf_below: float | None = None
     """A crop shows no leaf where the embedding's last entry, the log odds of one, is lower. None: no such entry."""
+    prototypes: int = 1
+    """Columns of `weights` for each species, as prototypes x species. A species scores as its best one."""
+
+    @property
+    def species_count(self) -> int:
+        return len(self.bias) // self.prototypes
 
     def packed(self, prefix: str) -> dict[str, Array]:
         """Its fields as named arrays."""
@@ -52,12 +59,13 @@ class OutputLayer:
         return ops.add(ops.matmul(features, self.projection), self.offset)
 
     def _judge(self, embedding: Any) -> tuple[Any, Any]:
-        embedding = embedding[..., : len(self.weights)]
+        embedding = embedding if self.no_leaf_below is None else embedding[..., :-1]
         # Dividing by the length changes no ranking, but keeps a crop unlike any other from scoring as certain.
         shrink = ops.rsqrt(ops.sum(ops.square(embedding), -1, keepdims=True) + 1e-6)
-        matches = ops.matmul(embedding, self.weights)
+        matches = ops.matmul(embedding[..., : len(self.weights)], self.weights)
         cosines = ops.multiply(matches, 1 / np.maximum(np.linalg.norm(self.weights, axis=0), 1e-6))
-        logits = ops.add(matches, self.bias) * (shrink * self.sharpness)
+        logits = reduce(ops.maximum, ops.split(ops.add(matches, self.bias), self.prototypes, -1))
+        logits *= shrink * self.sharpness
         return logits, ops.max(cosines, -1, keepdims=True) * shrink
 
     def judge(self, features: Array) -> tuple[Array, Array]:

@@ -45,6 +45,7 @@ LITERAL: dict[str, Any] = {
     "stall_speed": 0.05,
     "class_error": 0.3,
     "learning_rate": 0.0002,
+    "output_gain": 1.0,
     "optimizer": "sgd",
     "batch": 1,
     "anneal": False,

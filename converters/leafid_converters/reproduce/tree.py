@@ -11,10 +11,10 @@ from leafid_converters.reproduce.steps import converted, curve_series, held_out_
 from leafid_trainer.api import fit
 from leafid_trainer.run import Run
 
-# The paper's accuracy and parameter count, and the setting that comes nearest to that count.
+# The paper's accuracy and parameter count, and a setting with that count. Width is cheapest where the maps are small.
 _PAPER: dict[str, tuple[str, str, dict[str, Any]]] = {
     "binary-tree": ("71.04 %", "479,402", {}),
-    "ternary-tree": ("81.14 %", "about 1.8 M", {"filters": (96, 64)}),
+    "ternary-tree": ("81.14 %", "about 1.8 M", {"filters": (32, 32), "merged_filters": (192, 256)}),
 }
 
 

@@ -58,9 +58,10 @@ export function boxAround(mask, width, height, rule) {
   const xx = mean((x) => (x - centre[0]) ** 2) + cellWidth ** 2 / 12;
   const yy = mean((_, y) => (y - centre[1]) ** 2) + cellHeight ** 2 / 12;
   const xy = mean((x, y) => (x - centre[0]) * (y - centre[1]));
-  const spread = Math.hypot((xx - yy) / 2, xy), lean = Math.atan2(2 * xy, yy - xx) / 2;
-  const long = rule.reach * Math.sqrt((xx + yy) / 2 + spread);
-  const short = Math.sqrt(long * rule.reach * Math.sqrt((xx + yy) / 2 - spread));
+  const spread = Math.hypot((xx - yy) / 2, xy);
+  let along = (xx + yy) / 2 + spread, across = (xx + yy) / 2 - spread, lean = Math.atan2(2 * xy, yy - xx) / 2;
+  if (along < rule.turned_from ** 2 * across) [along, across, lean] = [yy, xx, 0];
+  const long = rule.reach * Math.sqrt(along), short = Math.sqrt(long * rule.reach * Math.sqrt(across));
   return { centre, right: [short * Math.cos(lean), -short * Math.sin(lean)], down: [long * Math.sin(lean), long * Math.cos(lean)] };
 }
 

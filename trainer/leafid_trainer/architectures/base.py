@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 
 from leafid.errors import LeafidError
+from leafid.locate import CropRule
 from leafid_trainer.graph import Array, Branch
 from leafid_trainer.options import Options, Recipe, Rule, TreeShape
 
@@ -13,18 +14,21 @@ class Architecture(ABC):
     """Its first network, its next branch, and how that is trained. The engine does the rest."""
 
     input_side: int
+    crop_rule = CropRule()
     rule: Rule
     copies: int
     """Crops made of each picture; fewer where the collection would give more than `most_crops`."""
     most_crops = 60_000
     restages = True
     """Whether copies show the leaf in other scenes, or only shifted and mirrored."""
+    prototypes = 1
+    """The most looks of one species that a fitted output layer tells apart. With one, it is linear."""
     recipe: Recipe | None = None
     """None where branches come with their weights, and only the output layer is trained."""
     shape: TreeShape | None = None
 
     def __init__(self, options: Options) -> None:
-        self.seed, self.rule = options.seed, options.tuned(self.rule)
+        self.rule = options.tuned(self.rule)
         if "max_branches" not in options.tuning:
             self.rule = replace(self.rule, max_branches=max(self.rule.max_branches, self.rule.min_branches))
         self.recipe = self.recipe and options.tuned(self.recipe)

@@ -11,32 +11,25 @@ from safetensors import safe_open
 from safetensors.numpy import load_file
 
 from leafid_trainer.architectures.base import Architecture
-from leafid_trainer.graph import PIXELS, STATISTICS, Array, Branch, Node, all_nodes, halving
+from leafid_trainer.graph import PIXELS, STATISTICS, THINNED, Array, Branch, Node, all_nodes, thinning
 from leafid_trainer.options import Rule
 
-STARTING_POINT = Path(__file__).parent.parent / "data" / "branches.safetensors"
-LEAF_PROBES = STARTING_POINT.with_name("leafness.safetensors")
+_SHIPPED = Path(__file__).parent.parent / "data"
 _SIDE = 192
-# What each sharp view trims from the crop: (top, bottom), (left, right).
-_SHARP_VIEWS = {"margin": ((48, 48), (0, 96)), "tip": ((0, 96), (48, 48))}
 
 
 class Gcnn(Architecture):
     """A branch is the first stages on a new view of the input, or the next stage on a view's merged maps."""
 
     input_side = _SIDE
-    rule = Rule(error_target=0.015, class_error=0.03, first_pictures=6, least_gain=0.005, max_branches=10)
+    rule = Rule(error_target=0.01, class_error=0.03, first_pictures=6, least_gain=0.005, max_branches=7)
     copies = 8
+    prototypes = 4
 
     @cached_property
     def _chains(self) -> list[list[Branch]]:
-        views = {"leaf": halving("leaf", _SIDE, np.eye(3))}
-        views |= {
-            name: [Node(name, "Cropping2D", (PIXELS,), {"cropping": trim})] for name, trim in _SHARP_VIEWS.items()
-        }
-        with safe_open(STARTING_POINT, "numpy") as weights:
-            leaf, *sharp = (_stages(name, nodes, weights) for name, nodes in views.items())
-        return [leaf, *([_as_one(*chain[:2]), *chain[2:]] for chain in sharp)]
+        sharp = _stages("sharp", PIXELS, [])
+        return [_stages("leaf", THINNED, thinning(_SIDE)), [_as_one(sharp[:3]), *sharp[3:]]]
 
     def pretrained(self) -> list[Branch]:
         return [branch for chain in self._chains for branch in chain]
@@ -51,7 +44,7 @@ class Gcnn(Architecture):
         stages, shape = {each.name for each in self.whole_leaf_stages()}, shapes(all_nodes(branches), _SIDE)
         read = np.concatenate([np.full(shape[each.output][-1], each.name in stages) for each in branches] + [[True]])
         probe = np.zeros(len(read), np.float32)
-        probe[read] = load_file(LEAF_PROBES)[str(sum(each.name in stages for each in branches))]
+        probe[read] = load_file(_SHIPPED / "leafness.safetensors")[str(sum(each.name in stages for each in branches))]
         return probe
 
     def first_network(self) -> list[Branch]:
@@ -62,13 +55,15 @@ class Gcnn(Architecture):
         return [left[0] for chain in self._chains if (left := [branch for branch in chain if branch.name not in names])]
 
 
-def _as_one(first: Branch, second: Branch) -> Branch:
-    """On a second view the first stage alone adds too little to be chosen, which would bar the stages behind it."""
-    both = Node(f"{second.output}_joined", "Concatenate", (first.output, second.output))
-    return Branch(second.name, (*first.nodes, *second.nodes, both))
+def _as_one(stages: Sequence[Branch]) -> Branch:
+    """On a second view the early stages add too little to be chosen, which would bar the stages behind them."""
+    joined = Node(f"{stages[-1].output}_joined", "Concatenate", tuple(stage.output for stage in stages))
+    return Branch(stages[-1].name, (*all_nodes(stages), joined))
 
 
-def _stages(view: str, nodes: list[Node], weights: Any) -> list[Branch]:
+def _stages(view: str, pixels: str, nodes: list[Node]) -> list[Branch]:
+    weights = safe_open(_SHIPPED / f"{view}-branches.safetensors", "numpy")
+
     def add_block(block: dict[str, Any], source: str) -> str:
         last = source
         for convolution in block["convolutions"]:
@@ -84,7 +79,7 @@ def _stages(view: str, nodes: list[Node], weights: Any) -> list[Branch]:
             nodes.append(Node(f"{last}_sum", "Add", (source, last)))
         return nodes[-1].name
 
-    branches, maps = [], view
+    branches, maps = [], pixels
     for depth, stage in enumerate(json.loads(weights.metadata()["stages"]), 1):
         for block in stage:
             maps = add_block(block, maps)

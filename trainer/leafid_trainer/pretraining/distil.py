@@ -7,6 +7,7 @@ which a few thousand leaves would otherwise overwrite. DINOv2 adds what tells le
 import copy
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ import timm
 import torch
 from numpy.typing import NDArray
 from safetensors.numpy import save
+from timm.layers import BatchNormAct2d
 from torch import nn
 from tqdm import tqdm
 
@@ -27,10 +29,30 @@ from leafid_trainer.pretraining.teacher import PIXEL_DEVIATION, PIXEL_MEAN, ask_
 from leafid_trainer.scenes import Staging, restage
 
 STUDENT = "mobilenetv4_conv_small.e2400_r224_in1k"
-_VIEW = 96
-_BATCH = 32
-_STAGE_RATE = 5e-4
-_PROJECTION_RATE = 3e-3
+_CROP = 192
+_NEW_LAYER_RATE = 3e-3
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """How the stages of one of gcnn's views learn."""
+
+    cuts: tuple[int, ...]
+    """The sides of the squares that are cut from each crop."""
+    side: int
+    """The side at which they are shown."""
+    batch: int
+    rate: float
+    photo_weight: float = 1.0
+    """How much more often a picture is drawn where its leaf lies on no sheet."""
+    last_width: int = 0
+    """The maps of a new fifth stage, if any. The fourth is too narrow for its statistics to hold DINOv2's summary."""
+
+
+LESSONS = {
+    "leaf": Lesson(cuts=(_CROP, 96), side=96, batch=32, rate=5e-4),
+    "sharp": Lesson(cuts=(128,), side=128, batch=24, rate=7e-4, photo_weight=3.0, last_width=384),
+}
 
 
 def _convolutions(block: Any) -> list[tuple[Any, Any]]:
@@ -50,15 +72,22 @@ def pretrained_stages() -> Any:
     return nn.ModuleList(nn.Sequential(*blocks) for blocks in groups).eval()
 
 
+def _width(stage: Any) -> int:
+    return int(_convolutions(stage)[-1][0].out_channels)
+
+
 def _stage_maps(stages: Any, views: Pixels, device: str) -> list[Any]:
     maps = [torch.from_numpy(views / PIXEL_DEVIATION).permute(0, 3, 1, 2).to(device)]
-    for stage in stages:
-        maps.append(stage(maps[-1]))
-    return maps[1:]
+    with torch.autocast(device, torch.bfloat16):
+        for stage in stages:
+            maps.append(stage(maps[-1]))
+    return [each.float() for each in maps[1:]]
 
 
-def _example(specimen: Specimen, clean: Pixels, random: np.random.Generator, staging: Staging) -> Pixels:
-    """(restaged, clean) x (the whole leaf, a patch at twice the scale), all four in register."""
+def _example(
+    specimen: Specimen, clean: Pixels, random: np.random.Generator, staging: Staging, lesson: Lesson
+) -> Pixels:
+    """(restaged, clean) x the lesson's cuts, all in register."""
     frame, pose = restage(specimen.picture, specimen.mask, random, staging)
     blade = None if specimen.blade is None else cv2.warpAffine(specimen.blade, pose, staging.size)
     box = true_box(blade, frame.shape, CropRule())
@@ -66,49 +95,58 @@ def _example(specimen: Specimen, clean: Pixels, random: np.random.Generator, sta
     error = np.eye(3) + np.vstack([random.normal(0, 0.045, (2, 3)), np.zeros(3)])
     in_frame = np.vstack([np.column_stack([box.right, box.down, box.centre]), (0, 0, 1)]) @ error
     in_clean = np.linalg.solve(np.vstack([pose, (0, 0, 1)]), in_frame)
-    left, top = random.integers(_VIEW + 1, size=2)
+    cuts = [(*random.integers(_CROP - size + 1, size=2), size) for size in lesson.cuts]
 
     def views(picture: Pixels, matrix: NDArray[Any]) -> list[Pixels]:
         right, down, centre = (tuple(column) for column in matrix[:2].T)
-        sharp = crop(picture, Box(centre, right, down), 2 * _VIEW)
-        return [cv2.resize(sharp, (_VIEW, _VIEW)), sharp[top : top + _VIEW, left : left + _VIEW]]
+        sharp = crop(picture, Box(centre, right, down), _CROP)
+        return [cv2.resize(sharp[y : y + size, x : x + size], (lesson.side,) * 2) for x, y, size in cuts]
 
     return np.array([views(frame, in_frame), views(clean, in_clean)])
 
 
-def distil(specimens: Sequence[Specimen], targets: Any, photos: Sequence[Pixels], steps: int, device: str) -> Any:
-    """The trained stages."""
+def distil(
+    specimens: Sequence[Specimen], targets: Any, photos: Sequence[Pixels], lesson: Lesson, steps: int, device: str
+) -> Any:
+    """The trained stages. `specimens` ends with the `photos`."""
     torch.manual_seed(0)
     former = pretrained_stages().to(device, memory_format=torch.channels_last)
     student = copy.deepcopy(former)
-    width = sum(2 * _convolutions(stage)[-1][0].out_channels for stage in student)
-    projections = nn.ModuleList(nn.Sequential(nn.BatchNorm1d(width), nn.Linear(width, targets.shape[1])) for _ in "wp")
-    optimizer = torch.optim.Adam(
-        [{"params": part.to(device).parameters()} for part in (student, projections)], fused=True
+    if lesson.last_width:
+        widening = nn.Conv2d(_width(student[-1]), lesson.last_width, 1, bias=False)
+        student.append(nn.Sequential(nn.Sequential(widening, BatchNormAct2d(lesson.last_width))))
+    width = 2 * sum(map(_width, student))
+    projections = nn.ModuleList(
+        nn.Sequential(nn.BatchNorm1d(width), nn.Linear(width, targets.shape[1])) for _ in lesson.cuts
     )
-    rates = [_STAGE_RATE, _PROJECTION_RATE]
+    parts = student[: len(former)], nn.ModuleList([*student[len(former) :], *projections])
+    optimizer = torch.optim.Adam([{"params": part.to(device).parameters()} for part in parts], fused=True)
+    rates = [lesson.rate, _NEW_LAYER_RATE]
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rates, steps, pct_start=0.15, cycle_momentum=False)
     staging, clean = Staging((288, 288), (0.65, 1.0), photos), [on_plain_sheet(specimen, 240) for specimen in specimens]
+    odds = np.ones(len(specimens))
+    odds[[index for index, each in enumerate(specimens[: -len(photos)]) if each.mask is None]] = lesson.photo_weight
 
     def batch(step: int) -> tuple[NDArray[Any], Pixels]:
         random = np.random.default_rng(step)
-        chosen = random.integers(len(specimens), size=_BATCH)
-        examples = np.stack([_example(specimens[index], clean[index], random, staging) for index in chosen], 2)
-        return chosen, examples.reshape(2, 2 * _BATCH, _VIEW, _VIEW, 3)
+        chosen = random.choice(len(specimens), lesson.batch, p=odds / odds.sum())
+        examples = np.stack([_example(specimens[index], clean[index], random, staging, lesson) for index in chosen], 2)
+        return chosen, examples.reshape(2, -1, lesson.side, lesson.side, 3)
 
     progress = tqdm(in_parallel(batch, range(steps)), "Distilling", steps, disable=None)
     for chosen, (restaged_views, clean_views) in progress:
         found = _stage_maps(student, restaged_views, device)
-        with torch.no_grad(), torch.autocast(device, torch.bfloat16):
-            wanted = [maps.float() for maps in _stage_maps(former, clean_views, device)]
+        with torch.no_grad():
+            wanted = _stage_maps(former, clean_views, device)
         drifts = [
             ((ours - theirs) ** 2).mean((0, 2, 3)) / theirs.var((0, 2, 3))
-            for ours, theirs in zip(found, wanted, strict=True)
+            for ours, theirs in zip(found, wanted, strict=False)
         ]
         statistics = torch.cat(
             [part for maps in found for part in (maps.mean((2, 3)), (maps.var((2, 3)) + 1e-4).sqrt())], 1
         )
-        guesses = torch.stack([project(view) for project, view in zip(projections, statistics.chunk(2), strict=True)])
+        by_cut = zip(projections, statistics.chunk(len(projections)), strict=True)
+        guesses = torch.stack([project(cut) for project, cut in by_cut])
         likeness = nn.functional.cosine_similarity(guesses, targets[chosen].to(device), dim=-1)
         loss = torch.stack([drift.mean() for drift in drifts]).mean() + 1 - likeness.mean()
         optimizer.zero_grad()
@@ -116,7 +154,7 @@ def distil(specimens: Sequence[Specimen], targets: Any, photos: Sequence[Pixels]
         optimizer.step()
         schedule.step()
         progress.set_postfix(loss=loss.item(), refresh=False)
-    return student.cpu()
+    return student.cpu().eval()
 
 
 def starting_point(stages: Any) -> bytes:
@@ -142,8 +180,8 @@ def starting_point(stages: Any) -> bytes:
     return bytes(save(weights, {"stages": json.dumps(description)}))
 
 
-def pretrain_branches(collections: Sequence[Path], backgrounds: Path, steps: int) -> bytes:
-    """The file that `gcnn` starts from. The background photos are specimens too, so that they stay unlike leaves."""
+def pretrain_branches(collections: Sequence[Path], backgrounds: Path, view: str, steps: int) -> bytes:
+    """The weights of one view. The background photos are specimens too, so that they stay unlike leaves."""
     device, photos = "cuda" if torch.cuda.is_available() else "cpu", read_photos(backgrounds)
     specimens = read_specimens(shared_rows(collections)) + [Specimen(photo, None, None) for photo in photos]
-    return starting_point(distil(specimens, ask_teacher(specimens, device), photos, steps, device))
+    return starting_point(distil(specimens, ask_teacher(specimens, device), photos, LESSONS[view], steps, device))

@@ -1,0 +1,58 @@
+"""The web page's code in Chromium, against MobileNetV2 in the same page. Run it on an idle machine."""
+
+import shutil
+
+import cv2
+import numpy as np
+from playwright.sync_api import sync_playwright
+
+from benchmarks.common import folders, int8_model, timing_frames, trained
+from benchmarks.peers import MOBILENET_V2, PRECISIONS, trained_peer
+from leafid.messages import table
+from leafid.serving import Site
+from leafid.timing import FRAME_SIZE
+from leafid.web_app import app_files
+
+# A browser's clock is coarse, so each sample is a pass over all the frames.
+_RACE = """async ([precisions, count, width, height]) => {
+  const { crop } = await import("./crop.js"), { openModel, openNetwork } = await import("./identifier.js");
+  const bytes = async (url) => new Uint8Array(await (await fetch(url)).arrayBuffer());
+  const frames = [], contestants = {}, times = {};
+  for (let n = 0; n < count; n++) frames.push({ data: await bytes(`frames/${n}`), width, height });
+  for (const precision of precisions) {
+    const peer = await openNetwork(await bytes(`peer/${precision}`));
+    contestants[`MobileNetV2, ${precision}`] = (frame) => peer.run(crop(frame, null, peer.side));
+  }
+  for (const { url, rung } of await (await fetch("ladder.json")).json()) {
+    const model = await openModel(url);
+    contestants[`rung ${rung.branches}`] = async (frame) => model.interpret(await model.look(frame));
+  }
+  for (let turn = 0; turn < 15; turn++) {
+    for (const [name, identify] of Object.entries(contestants)) {
+      const start = performance.now();
+      for (const frame of frames) await identify(frame);
+      (times[name] ??= []).push((performance.now() - start) / count);
+    }
+  }
+  return times;
+}"""
+
+
+def main() -> None:
+    data, work = folders(__doc__)
+    trained_peer(MOBILENET_V2, data, work)
+    frames, files = timing_frames(data), app_files(int8_model(trained(data / "paper40.csv", work)))
+    files |= {f"frames/{n}": cv2.cvtColor(frame, cv2.COLOR_RGB2RGBA).tobytes() for n, frame in enumerate(frames)}
+    files |= {f"peer/{precision}": MOBILENET_V2.graph(work, precision) for precision in PRECISIONS}
+    with Site("127.0.0.1", 0, files.get) as site, sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.goto(site.url)
+        page.get_by_text("Works offline").wait_for()
+        times = page.evaluate(_RACE, [PRECISIONS, len(frames), *FRAME_SIZE])
+    ms = {name: float(np.median(samples)) for name, samples in times.items()}
+    theirs = min(list(ms.values())[: len(PRECISIONS)])
+    print(table(["", "ms", "times as fast"], [[name, f"{t:.2f}", f"{theirs / t:.1f}"] for name, t in ms.items()]))
+
+
+if __name__ == "__main__":
+    main()

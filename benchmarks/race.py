@@ -1,0 +1,106 @@
+"""Our ladder against the MobileNets: accuracy on test rows, and time side by side. Run it on an idle machine."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from ai_edge_litert.schema_py_generated import BuiltinOperator
+
+from benchmarks.common import COLUMNS, folders, int8_model, timing_frames, trained
+from benchmarks.peers import MOBILENET_V2, MOBILENET_V4, PEERS, PRECISIONS, trained_peer
+from leafid import Identifier
+from leafid.evaluation import evaluate
+from leafid.locate import shipped_locator
+from leafid.model_file import ladder_paths, read_model
+from leafid.plot import Series, plot_svg
+from leafid.timing import interleaved_ms
+from leafid_converters.reproduce.steps import markdown_table
+from leafid_converters.splice import unpack
+
+_TURNS = 30
+_PLOTTED = "new-plants"
+
+
+@dataclass
+class Entry:
+    name: str
+    precision: str
+    ms: float
+    multiply_adds: int
+    size_bytes: int
+    top1: dict[str, float]
+
+
+def multiply_adds(*graphs: bytes) -> int:
+    """Of all convolutions and dense layers: each weight is used once at each place of the output."""
+    weighted = (BuiltinOperator.CONV_2D, BuiltinOperator.DEPTHWISE_CONV_2D, BuiltinOperator.FULLY_CONNECTED)
+    total = 0
+    for model in map(unpack, graphs):
+        (graph,) = model.subgraphs
+        for operator in graph.operators:
+            if model.operatorCodes[operator.opcodeIndex].builtinCode in weighted:
+                kernel, output = (graph.tensors[n].shape.tolist() for n in (operator.inputs[1], operator.outputs[0]))
+                total += math.prod(kernel) * math.prod(output[:-1])
+    return total
+
+
+def race(data: Path, work: Path, ladders: dict[str, list[Path]]) -> list[Entry]:
+    """The peers, then our rungs. A rung's row has the time and size of its slowest and largest ladder."""
+    accuracies = [trained_peer(peer, data, work) for peer in PEERS]
+    ours = {name: evaluate(ladders[column.trained_on], column.rows(data)) for name, column in COLUMNS.items()}
+    contestants = {(peer, precision): peer.classifier(work, precision) for peer in PEERS for precision in PRECISIONS}
+    contestants |= {path: Identifier(path).identify for paths in ladders.values() for path in paths}
+    cv2.setNumThreads(1)
+    frames = timing_frames(data)
+    times = interleaved_ms([(each, frames) for each in contestants.values()], _TURNS)
+    ms = {key: float(np.median(each)) for key, each in zip(contestants, times, strict=True)}
+
+    entries = []
+    for peer, top1 in zip(PEERS, accuracies, strict=True):
+        fastest, precision = min((ms[peer, each], each) for each in PRECISIONS)
+        graphs = [peer.graph(work, precision), *[shipped_locator()] * peer.located]
+        entries.append(Entry(peer.name, precision, fastest, multiply_adds(*graphs), sum(map(len, graphs)), top1))
+    for index in range(max(map(len, ladders.values()))):
+        paths = [ladder[index] for ladder in ladders.values() if index < len(ladder)]
+        work_done = max(multiply_adds(model.graph, model.locator) for model in map(read_model, paths))
+        top1 = {name: rungs[index]["top1"] for name, rungs in ours.items() if index < len(rungs)}
+        size = max(path.stat().st_size for path in paths)
+        entries.append(Entry(f"leafid, rung {index + 1}", "int8", max(map(ms.get, paths)), work_done, size, top1))
+    return entries
+
+
+def results_table(entries: list[Entry]) -> str:
+    ms = {entry.name: entry.ms for entry in entries}
+    rows = [
+        {"Model": entry.name, "Timed in": entry.precision, "ms": f"{entry.ms:.2f}"}
+        | {f"x {peer.name[-2:]}": f"{ms[peer.name] / entry.ms:.1f}" for peer in (MOBILENET_V2, MOBILENET_V4)}
+        | {"M multiply-adds": round(entry.multiply_adds / 1e6), "kB": f"{entry.size_bytes / 1000:,.0f}"}
+        | {name: f"{100 * entry.top1[name]:.1f}" if name in entry.top1 else "" for name in COLUMNS}
+        for entry in entries
+    ]
+    return markdown_table(rows)
+
+
+def results_plot(entries: list[Entry]) -> str:
+    peers, rungs = entries[: len(PEERS)], [entry for entry in entries[len(PEERS) :] if _PLOTTED in entry.top1]
+    series = [Series("leafid's rungs", [(e.ms, 100 * e.top1[_PLOTTED], str(n)) for n, e in enumerate(rungs, 1)])]
+    series += [Series(peer.name, [(peer.ms, 100 * peer.top1[_PLOTTED], "")]) for peer in peers]
+    title = "71 species, leaves of trees that were not in training"
+    return plot_svg(series, title, "ms from a 640x480 frame to a label, on one x86 core", "test top-1, %")
+
+
+def main() -> None:
+    data, work = folders(__doc__)
+    names = dict.fromkeys(column.trained_on for column in COLUMNS.values())
+    models = {name: int8_model(trained(data / name, work)) for name in names}
+    entries = race(data, work, {name: ladder_paths(model.parent) for name, model in models.items()})
+    print(results_table(entries))
+    print("Recommended rungs:", {name: read_model(model).settings.branches for name, model in models.items()})
+    (plot := work / "peers.svg").write_text(results_plot(entries), encoding="utf-8")
+    print(f"Plot: {plot}")
+
+
+if __name__ == "__main__":
+    main()
