@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupShuffleSplit
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.common import COLUMNS, timing_frames
@@ -128,15 +127,13 @@ class _Features:
 
 
 def _fitted(copies: Sequence[np.ndarray], rows: Sequence[Row]) -> Pipeline:
-    """Logistic regression or a shrunk discriminant: whichever does best on a fifth of the training plants."""
+    """Logistic regression, with the penalty that does best on a fifth of the training plants."""
     plants = [row.group or str(row.path) for row in rows]
     (learned, aside), *_ = GroupShuffleSplit(1, test_size=0.2, random_state=0).split(rows, groups=plants)
-    layers = [LogisticRegression(C=inverse_penalty, max_iter=300) for inverse_penalty in (0.01, 1)]
-    layers += [LinearDiscriminantAnalysis("lsqr", shrinkage) for shrinkage in (0.1, 0.4)]
     starts = len(rows) * np.arange(len(copies))[:, None]
     search = GridSearchCV(
-        Pipeline([("scaler", StandardScaler()), ("layer", None)]),
-        {"layer": layers},
+        make_pipeline(StandardScaler(), LogisticRegression(max_iter=300)),
+        {"logisticregression__C": (0.01, 0.1, 1)},
         cv=[((starts + learned).ravel(), (starts + aside).ravel())],
     )
     return search.fit(np.vstack(copies), [row.label for row in rows] * len(copies)).best_estimator_

@@ -76,16 +76,17 @@ def files(model: Path, peer: Callable[[Pixels], int], frames: list[Pixels], work
     )
 
 
-def video(model: Path, frames: list[Pixels], work: Path) -> None:
+def video(models: list[Path], frames: list[Pixels], work: Path) -> None:
     if not (clip := work / "clip.mp4").exists():
         writer = cv2.VideoWriter(str(clip), cv2.VideoWriter.fourcc(*"mp4v"), 30, FRAME_SIZE)
         for number in range(VIDEO_FRAMES):
             writer.write(np.roll(frames[number // 30 % len(frames)][..., ::-1], number % 30, axis=1))
         writer.release()
-    command(f"camera, {VIDEO_FRAMES:,} frames", "leafid", "camera", "--source", clip, "--model", model, "--json")
+    for model in models:
+        command(f"camera, {model.name}", "leafid", "camera", "--source", clip, "--model", model, "--json")
+        loop("identify() alone", Identifier(model).identify, islice(cycle(frames), VIDEO_FRAMES))
     capture = cv2.VideoCapture(str(clip))
-    loop("decoding alone", lambda _: capture.read(), range(VIDEO_FRAMES))
-    loop("identify() alone", Identifier(model).identify, islice(cycle(frames), VIDEO_FRAMES))
+    loop(f"decoding the {VIDEO_FRAMES:,} frames alone", lambda _: capture.read(), range(VIDEO_FRAMES))
 
 
 def live_memory(model: Path, frames: list[Pixels]) -> None:
@@ -113,7 +114,7 @@ def main() -> None:
     for program in ("trainer", "convert"):
         command(f"{program} --help", program, "--help")
     files(model, MOBILENET_V2.classifier(work, "int8"), frames, work)
-    video(model, frames, work)
+    video([model, ladder_paths(model.parent)[2]], frames, work)
     live_memory(ladder_paths(model.parent)[0], frames)
 
 

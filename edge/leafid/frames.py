@@ -14,7 +14,7 @@ Pixels = NDArray[Any]
 Point = tuple[float, float]
 
 MAX_FRAME_SIDE = 32_000
-_MOST_COPIED_BYTES = 1_000_000
+_MOST_COPIED_BYTES_A_PIXEL = 100
 
 
 class Box(NamedTuple):
@@ -48,7 +48,7 @@ def crop(frame: Pixels, box: Box | None, side: int) -> Pixels:
     reach_x, reach_y = abs(right_x) + abs(down_x) + 2, abs(right_y) + abs(down_y) + 2
     left, top = max(0, int(x - reach_x)), max(0, int(y - reach_y))
     around = frame[top : int(y + reach_y), left : int(x + reach_x)]
-    if 0 < around.size <= _MOST_COPIED_BYTES:
+    if 0 < around.size <= _MOST_COPIED_BYTES_A_PIXEL * side**2:
         # A slanted walk misses the cache at every row. Copying the rows first brings them in at full speed.
         frame, x, y = around.copy(), x - left, y - top
     step, first = 2 / side, 1 / side - 1

@@ -1,6 +1,7 @@
 """Video files and picture folders: every frame, in order."""
 
 import re
+from collections import deque
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,19 +13,22 @@ from leafid.frames import BgrFrame, RgbFrame
 from leafid.messages import say
 from leafid.parallel import in_parallel
 
+_FRAMES_AHEAD = 4
+
 
 def video_frames(path: Path) -> Generator[RgbFrame, None, None]:
     capture = cv2.VideoCapture(str(path.resolve()), cv2.CAP_FFMPEG)
     try:
-        # The next frame is decoded while the caller identifies this one.
+        decoded, pixels = capture.read()
+        if not decoded:
+            raise LeafidError(f"{path} is not a video that can be read: save it as MP4 or AVI")
+        # The next frames are decoded while the caller identifies this one.
         with ThreadPoolExecutor(1) as decoder:
-            decoded, pixels = capture.read()
-            if not decoded:
-                raise LeafidError(f"{path} is not a video that can be read: save it as MP4 or AVI")
+            upcoming = deque(decoder.submit(capture.read) for _ in range(_FRAMES_AHEAD))
             while decoded:
-                upcoming = decoder.submit(capture.read)
                 yield BgrFrame(pixels)
-                decoded, pixels = upcoming.result()
+                upcoming.append(decoder.submit(capture.read))
+                decoded, pixels = upcoming.popleft().result()
     finally:
         capture.release()
 
