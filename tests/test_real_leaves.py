@@ -11,15 +11,15 @@ def scored(ladder, collection):
 
 def test_scans_are_named_with_calibrated_scores(paper40_ladder, data):
     figures = scored(paper40_ladder, data / "paper40.csv")
-    assert figures["top1"] >= 0.975
+    assert figures["top1"] >= 0.99
     assert figures["rejected"] <= 0.05
     assert figures["calibration_error"] < 0.05
 
 
 def test_training_on_scans_carries_over_to_camera_frames(paper40_ladder, data):
     kinds = scored(paper40_ladder, data / "frames.csv")["by_kind"]
-    assert kinds["paper"]["top1"] >= 0.94
-    assert kinds["texture"]["top1"] >= 0.65
+    assert kinds["paper"]["top1"] >= 0.97
+    assert kinds["texture"]["top1"] >= 0.88
 
 
 def test_the_starter_model_calls_most_other_things_no_leaf(data):
@@ -28,11 +28,11 @@ def test_the_starter_model_calls_most_other_things_no_leaf(data):
     assert verdicts.count("no leaf") >= 0.85 * len(verdicts)
 
 
-def test_other_things_and_half_of_other_species_are_not_named(paper40_ladder, data):
+def test_other_things_and_most_other_species_are_not_named(paper40_ladder, data):
     identifier = Identifier(paper40_ladder)
     things = [identifier.identify_file(path).label for path in (data / "not-leaves").iterdir()]
     assert things.count(None) >= 0.98 * len(things)
     strangers = [
         row for row in read_collection(data / "new-plants.csv") if row.label not in identifier.settings.species
     ]
-    assert evaluate([paper40_ladder / "model.tflite"], strangers)[0]["other_species"]["rejected"] >= 0.5
+    assert evaluate([paper40_ladder / "model.tflite"], strangers)[0]["other_species"]["rejected"] >= 0.6

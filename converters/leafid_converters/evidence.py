@@ -13,6 +13,7 @@ from leafid_trainer.examples import JUDGED_COPIES, Examples
 from leafid_trainer.graph import PIXELS, Array, all_nodes
 from leafid_trainer.maps import forward_pass
 from leafid_trainer.run import Run
+from leafid_trainer.split import Split
 
 _REFIT_CROPS = 4000
 _REFIT_COPIES = 8
@@ -75,9 +76,8 @@ class Evidence:
             entries = store.entries
         shuffled = np.random.default_rng(0).permutation(len(entries)).tolist()
         self._training = [index for index in shuffled if entries[index].split != "val"]
-        aside = [index for index in shuffled if entries[index].split == "val"]
-        flattered = set(run.manifest["single_group_species"])
-        judged = ([index for index in aside if entries[index].label not in flattered] or aside)[:_MOST_JUDGED]
+        split = Split(np.array([entry.split == "val" for entry in entries]), run.manifest["single_group_species"], [])
+        judged = np.extract(np.isin(shuffled, split.judged(entries)), shuffled)[:_MOST_JUDGED].tolist()
         self.labels = np.searchsorted(run.species, [entries[index].label for index in judged])
         self.validation = self._crops(judged, JUDGED_COPIES)
 

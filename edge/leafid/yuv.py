@@ -11,6 +11,8 @@ from leafid.frames import Box, Frame, Pixels, Point, crop
 
 Buffer = bytes | bytearray | memoryview | NDArray[Any]
 
+# The locator's thumbnail needs all of its colour.
+_LEAST_CHROMA_SIDE = 64
 _LUMA_GAIN, _CHROMA_GAIN = 255 / 219, 255 / 224
 _TO_FULL_RANGE = np.column_stack(
     [np.diag([_LUMA_GAIN, _CHROMA_GAIN, _CHROMA_GAIN]), (-16 * _LUMA_GAIN, *[128 * (1 - _CHROMA_GAIN)] * 2)]
@@ -82,7 +84,9 @@ class YuvFrame(Frame):
         on_sensor = self._unturned(box or Box.whole(*self.size))
         halved = Box(*((x / 2, y / 2) for x, y in on_sensor))
         # Chroma has half the detail, and OpenCV warps an interleaved plane slowly.
-        coarse = [np.atleast_3d(crop(plane, halved, (side + 1) // 2))[..., 0] for plane in self._chroma]
+        coarse = [
+            np.atleast_3d(crop(plane, halved, max(side // 2, _LEAST_CHROMA_SIDE)))[..., 0] for plane in self._chroma
+        ]
         chroma = [cv2.resize(plane, (side, side)) for plane in coarse]
         ycrcb = cv2.merge([crop(self._luma, on_sensor, side), *chroma])
         if not self._full_range:

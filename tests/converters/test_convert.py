@@ -36,13 +36,15 @@ def test_each_precision_names_the_leaves(run, tmp_path, options, precision, meth
     )
 
 
-def spoil_calibration(monkeypatch, times):
-    """Ranges measured on nearly black crops clip every real one, as a bad converter's would."""
+def spoil_exports(monkeypatch, times):
+    """The first exports lose their first kernel."""
     export, calls = Parts.export_trunk, []
 
     def spoiled(self, precision, calibration):
         calls.append(precision)
-        return export(self, precision, calibration * 0 if len(calls) <= times else calibration)
+        first, *rest = self.trunk
+        blind = replace(self, trunk=[replace(first, weights=(0 * first.weights[0], first.weights[1])), *rest])
+        return export(blind if len(calls) <= times else self, precision, calibration)
 
     monkeypatch.setattr(Parts, "export_trunk", spoiled)
     monkeypatch.setattr(rung, "_REFIT_PRIOR", 1e9)
@@ -51,14 +53,14 @@ def spoil_calibration(monkeypatch, times):
 
 @pytest.mark.parametrize(("times", "method"), [(1, "recalibrated"), (2, "QAT")])
 def test_a_loss_is_repaired(run, tmp_path, monkeypatch, times, method):
-    spoil_calibration(monkeypatch, times)
+    spoil_exports(monkeypatch, times)
     (written,) = convert(only(run, 1), tmp_path, int8=True).rungs
     assert (written.method, written.path.exists()) == (method, True)
 
 
 def test_a_rung_that_still_loses_is_not_written(run, ladder, tmp_path, monkeypatch):
     folder = shutil.copytree(ladder, tmp_path / "ladder")
-    spoil_calibration(monkeypatch, 3)
+    spoil_exports(monkeypatch, 3)
     converted = convert(only(run, 1, 2), folder, int8=True)
     assert sorted(path.name for path in folder.glob("*.tflite")) == ["branches-02.tflite", "model.tflite"]
     assert all(text in converted.refusal() for text in ("rung 1 loses", "points", "--float16"))

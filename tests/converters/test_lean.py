@@ -4,13 +4,13 @@ import keras
 import numpy as np
 import pytest
 
-from leafid.frames import crop
+from leafid.frames import Box, crop
 from leafid_converters.calibration import channel_ranges, equalised
-from leafid_converters.lean import lean
+from leafid_converters.lean import lean, on_smallest_crop
 from leafid_converters.parts import Parts
 from leafid_trainer.architectures import ARCHITECTURES
 from leafid_trainer.building import build
-from leafid_trainer.graph import FEATURES, PIXELS, Node, halving, rung_nodes
+from leafid_trainer.graph import FEATURES, PIXELS, THINNED, Node, halving, rung_nodes, thinning
 from leafid_trainer.options import Options
 from tests.helpers import new_leaf
 
@@ -75,6 +75,20 @@ def test_a_channel_that_calibration_never_fires_is_not_amplified():
     )
     parts = Parts.of([first, Node(FEATURES, "Flatten", ("first",))], 4)
     assert equalised(parts, np.full((2, 4, 4, 3), 100, np.uint8)).gains["first"] == pytest.approx([1, 1, 1])
+
+
+@pytest.mark.parametrize(("branches", "side"), [(4, 96), (5, 192)])
+def test_a_rung_without_the_sharp_view_takes_a_crop_of_half_the_side(branches, side):
+    nodes, crops = with_random_weights("gcnn", branches)
+    fewer, needed = on_smallest_crop(nodes, 192)
+    assert needed == side
+    assert outputs(fewer, crops[:, :: 192 // side, :: 192 // side]) == pytest.approx(outputs(nodes, crops), abs=1e-3)
+
+
+def test_a_thinned_crop_is_a_crop_of_half_the_side_moved_by_half_a_pixel():
+    leaf, box = new_leaf(0), Box((320, 240), (96, 0), (0, 192))
+    thinned = outputs(thinning(192), crop(leaf, box, 192)[None].astype(np.float32), THINNED)[0]
+    assert thinned == pytest.approx(crop(leaf, box._replace(centre=(319.5, 239)), 96), abs=1)
 
 
 def test_halving_is_the_mean_of_each_block():

@@ -84,7 +84,7 @@ def test_a_budget_takes_the_most_accurate_rung_that_fits(tmp_path, model, monkey
 def test_info_describes_a_model_and_defaults_to_the_starter(model):
     text = call("leafid", "info", model).stdout
     assert all(
-        fact in text for fact in (name_of(5), "3 branch", "192 x 192", " kB", "validation pictures", "Format version")
+        fact in text for fact in (name_of(5), "3 branch", "96 x 96", " kB", "validation pictures", "Format version")
     )
     (starter,) = json_lines(call("leafid", "info", "--json"))
     assert len(starter["species"]) == 71

@@ -31,6 +31,12 @@ def test_the_box_follows_the_leaf(degrees, length, x):
     assert np.hypot(*box.right) == pytest.approx(np.hypot(*box.down) / 3**0.5, rel=0.05)
 
 
+@pytest.mark.parametrize(("width", "upright"), [(100, False), (220, True)])
+def test_a_rule_can_leave_round_leaves_as_they_lie(width, upright):
+    box = box_around(ellipses(((320, 240), (300, width), 40)), 640, 480, CropRule(turned_from=1.6))
+    assert (box.down[0] == box.right[1] == 0) == upright
+
+
 def test_no_box_unless_one_leaf_stands_out():
     large, twin, speck = ((160, 240), (200, 120), 0), ((480, 240), (200, 120), 0), ((560, 60), (40, 40), 0)
     assert box_around(ellipses(large, speck), 640, 480, RULE).centre == pytest.approx((160, 240), abs=3)

@@ -15,7 +15,7 @@ from leafid_trainer.graph import Array
 
 # The shares of validation pictures, as they are and restaged, that the threshold may call unknown.
 _REJECTED_PLAIN = 0.05
-_REJECTED_RESTAGED = 0.15
+_REJECTED_RESTAGED = 0.1
 _ENOUGH_PICTURES = 60
 _NOT_LEAVES = 0.02
 _SHARPENINGS = (1.0, 1.1, 1.2, 1.3)

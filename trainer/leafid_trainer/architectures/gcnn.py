@@ -62,7 +62,7 @@ def _as_one(stages: Sequence[Branch]) -> Branch:
 
 
 def _stages(view: str, pixels: str, nodes: list[Node]) -> list[Branch]:
-    weights = safe_open(_SHIPPED / f"{view}-branches.safetensors", "numpy")
+    weights: Any = safe_open(_SHIPPED / f"{view}-branches.safetensors", "numpy")
 
     def add_block(block: dict[str, Any], source: str) -> str:
         last = source

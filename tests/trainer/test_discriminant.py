@@ -1,0 +1,40 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from leafid_trainer.discriminant import Discriminants
+from leafid_trainer.output_layer import OutputLayer
+
+
+def discriminants(points, labels, prototypes):
+    features = (points[:, None] + np.random.default_rng(0).normal(0, 0.3, (len(points), 3, 2))).astype(np.float32)
+    maps = SimpleNamespace(
+        copies=3, shape=lambda _: (1, 1, 2), features=lambda _, some, copies: [(some, features[some])][: len(some)]
+    )
+    return Discriminants(maps, ["map"], labels, np.full(len(labels), -1), prototypes)
+
+
+def two_looks():
+    """Species 0 has two looks, on either side of species 1."""
+    points = np.repeat([[-9, 0], [9, 0], [0, 1], [0, 30]], 10, axis=0).astype(np.float32)
+    return points, np.repeat([0, 0, 1, 2], 10)
+
+
+@pytest.mark.parametrize(("prototypes", "all_right"), [(1, False), (4, True)])
+def test_prototypes_tell_a_species_with_two_looks_from_the_one_between(prototypes, all_right):
+    points, labels = two_looks()
+    points[20:30, 1] = 0
+    layer = discriminants(points, labels, prototypes).fit(["map"], np.arange(40))
+    stored = OutputLayer.unpacked("layer", layer.packed("layer"))
+    assert stored.species_count == 3
+    assert np.array_equal(stored.judge(points)[0].argmax(axis=1), labels) == all_right
+
+
+def test_a_layer_depends_on_its_pictures_alone_even_with_fewer_than_prototypes():
+    points, labels = two_looks()
+    reused, few = discriminants(points, labels, 4), np.array([30, 21, 0, 20, 11])
+    reused.fit(["map"], np.arange(40))
+    again, fresh = reused.fit(["map"], few), discriminants(points, labels, 4).fit(["map"], np.sort(few))
+    assert np.array_equal(again.weights, fresh.weights)
+    assert np.isfinite(fresh.judge(points)[0]).all()
