@@ -69,7 +69,7 @@ def main() -> None:
         print(figures_table(figures))
         print(f"calibration error {figures['calibration_error']:.3f}")
         print("not-leaves:", dict(Counter(identifier.identify(thing).verdict for thing in things)))
-        if collection.stem in ("paper40", "new-plants"):
+        if collection.stem != "field":
             if not (run.folder / "float32" / model.name).exists():
                 convert(run, run.folder / "float32")
             print(ladder_table(model.parent, run.folder / "float32", collection))

@@ -86,7 +86,9 @@ def results_table(entries: list[Entry]) -> str:
 def results_plot(entries: list[Entry]) -> str:
     peers, rungs = entries[: len(PEERS)], [entry for entry in entries[len(PEERS) :] if _PLOTTED in entry.top1]
     series = [Series("leafid's rungs", [(e.ms, 100 * e.top1[_PLOTTED], str(n)) for n, e in enumerate(rungs, 1)])]
-    series += [Series(peer.name, [(peer.ms, 100 * peer.top1[_PLOTTED], "")]) for peer in peers]
+    series += [
+        Series(peer.name, [(peer.ms, 100 * peer.top1[_PLOTTED], peer.name.removeprefix("MobileNet"))]) for peer in peers
+    ]
     title = "71 species, leaves of trees that were not in training"
     return plot_svg(series, title, "ms from a 640x480 frame to a label, on one x86 core", "test top-1, %")
 

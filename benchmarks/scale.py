@@ -15,11 +15,14 @@ TIMES = 10
 
 
 def variant(row: Row, number: int, folder: Path) -> Row:
-    """The picture as one of another species: stretched, with its colours mixed. Only time and memory are measured."""
+    """The picture as one of another species: turned, with its colours mixed. Only time and memory are measured."""
     random, path = np.random.default_rng(number), folder / f"{number}-{row.path.name}"
     if not path.exists():
         picture = cv2.transform(cv2.imread(str(row.path)), np.eye(3)[random.permutation(3)])
-        cv2.imwrite(str(path), cv2.resize(picture, None, fx=1 - 0.05 * number, fy=1), (cv2.IMWRITE_JPEG_QUALITY, 85))
+        size = picture.shape[1::-1]
+        turn = cv2.getRotationMatrix2D((size[0] / 2, size[1] / 2), 360 / TIMES * number, 1)
+        turned = cv2.warpAffine(picture, turn, size, borderMode=cv2.BORDER_REPLICATE)
+        cv2.imwrite(str(path), turned, (cv2.IMWRITE_JPEG_QUALITY, 85))
     return Row(path, f"{row.label} {number}", "train", f"{row.group} {number}")
 
 

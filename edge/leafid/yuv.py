@@ -60,10 +60,13 @@ class YuvFrame(Frame):
         if min(width, height) < 4 or width % 2 or height % 2:
             raise LeafidError(f"a YUV frame's sides must be even and at least 4; these are {width} x {height}")
         self._luma = _plane("Y", y, width, height, y_row_stride, 1)
-        self._chroma = [
+        v_plane, u_plane = (
             _plane(name, buffer, width // 2, height // 2, uv_row_stride, uv_pixel_stride)
             for name, buffer in (("V", v), ("U", u))
-        ]
+        )
+        # In NV21 each U follows its V in memory, so one pass over the V plane crops both.
+        paired = uv_pixel_stride == 2 and u_plane.ctypes.data == v_plane.ctypes.data + 1
+        self._chroma, self._channels = ([v_plane], 2) if paired else ([v_plane, u_plane], 1)
         self._turns, self._full_range = rotation // 90, full_range
         self.size = (height, width) if self._turns % 2 else (width, height)
 
@@ -84,10 +87,8 @@ class YuvFrame(Frame):
         on_sensor = self._unturned(box or Box.whole(*self.size))
         halved = Box(*((x / 2, y / 2) for x, y in on_sensor))
         # Chroma has half the detail, and OpenCV warps an interleaved plane slowly.
-        coarse = [
-            np.atleast_3d(crop(plane, halved, max(side // 2, _LEAST_CHROMA_SIDE)))[..., 0] for plane in self._chroma
-        ]
-        chroma = [cv2.resize(plane, (side, side)) for plane in coarse]
+        coarse = [crop(plane, halved, max(side // 2, _LEAST_CHROMA_SIDE)) for plane in self._chroma]
+        chroma = [cv2.resize(part, (side, side)) for each in coarse for part in cv2.split(each)[: self._channels]]
         ycrcb = cv2.merge([crop(self._luma, on_sensor, side), *chroma])
         if not self._full_range:
             ycrcb = cv2.transform(ycrcb, _TO_FULL_RANGE)

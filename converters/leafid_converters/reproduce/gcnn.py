@@ -62,6 +62,7 @@ class _Measured:
     frame_ms: float = 0.0
     fused_ms: float | None = None
     separate_ms: float | None = None
+    separate_frame_ms: float = 0.0
     parameters: int | None = None
 
 
@@ -93,7 +94,8 @@ def reproduce(data: Path, out: Path, seeds: int) -> str:
         measured[name] = _Measured(accuracies, ms)
     times = median_ms([*(model for pair in timed.values() for model in pair), *default], rows)
     for name, fused, separate in zip(timed, times[::2], times[1::2], strict=False):
-        measured[name].frame_ms, measured[name].fused_ms, measured[name].separate_ms = *fused, separate[1]
+        measured[name].frame_ms, measured[name].fused_ms = fused
+        measured[name].separate_frame_ms, measured[name].separate_ms = separate
 
     ladder = zip(times[2 * len(timed) :], evaluate(default, rows), strict=True)
     _trade_off(measured, [(ms[0], 100 * each["top1"], str(n)) for n, (ms, each) in enumerate(ladder, 1)], out)
@@ -123,7 +125,9 @@ def _trade_off(measured: dict[str, _Measured], default: Sequence[tuple[float, fl
         return measured[name].frame_ms, 100 * float(np.mean(measured[name].accuracies)), note
 
     series = [Series("leafid's default ladder, int8", default)]
-    series += [Series(f"GCNN{tag}", [point(f"GCNN {n}{tag}", str(n)) for n in _BRANCHES]) for tag in ("", "+PSLM")]
+    grown = {f"GCNN {n}+PSLM": str(n) for n in _BRANCHES}
+    unfused = [(measured[name].separate_frame_ms, *point(name, note)[1:]) for name, note in grown.items()]
+    series += [Series("GCNN+PSLM, fused", list(map(point, grown))), Series("GCNN+PSLM, unfused", unfused)]
     series += [Series(name, [point(name)]) for name in measured if not name.startswith("GCNN")]
     plot = plot_svg(
         series, "Time against accuracy", "median ms a 640x480 frame (points: branches)", "test top-1, %", log_x=True
