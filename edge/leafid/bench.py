@@ -27,7 +27,7 @@ from leafid.plot import Series, plot_svg
 from leafid.timing import FRAME_SIZE, FRAMES_PER_TURN, frame_and_network_ms, synthetic_frames
 
 Report = dict[str, Any]
-"""The JSON that `leafid bench` prints; docs/benchmark.md lists its fields."""
+"""The JSON that `leafid bench` prints; docs/devices.md lists its fields."""
 
 _TURNS = 25
 _COLUMNS = {

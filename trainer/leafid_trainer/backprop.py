@@ -46,11 +46,13 @@ class Backprop:
         self, frozen: Sequence[Branch], fresh: Sequence[Branch], maps: Maps, labels: Array, recipe: Recipe, seed: int
     ) -> None:
         self._fresh, self._labels, self._recipe, self._seed = fresh, labels, recipe, [seed, len(frozen)]
-        nodes = rung_nodes([*frozen, *fresh])
+        self._beside = [] if recipe.alone and recipe.refit else frozen
+        nodes = rung_nodes([*frozen, *fresh]) if self._beside else [*all_nodes(frozen), *rung_nodes(fresh)]
         for branch in fresh:
             maps = maps.holding(nodes, branch.sources)
         self.maps = maps
-        self._inputs = sorted({name for branch in fresh for name in branch.sources} | {each.output for each in frozen})
+        sources = {name for branch in fresh for name in branch.sources}
+        self._inputs = sorted(sources | {each.output for each in self._beside})
         self.curve: list[dict[str, float]] = []
         keras.utils.set_random_seed(int(np.random.default_rng(self._seed).integers(2**31)))
         with _precision(recipe), distribution_scope():
@@ -83,6 +85,8 @@ class Backprop:
 
     def continue_from(self, earlier: OutputLayer, places: int) -> None:
         """Start the dense layer where the last rung's ended, with no weight yet on the new maps of `places` cells."""
+        if not self._beside:
+            return
         dense = self._model.get_layer("output")
         kernel = np.zeros(dense.kernel.shape, np.float32).reshape(places, -1, len(earlier.bias))
         known = earlier.weights.reshape(places, -1, len(earlier.bias))

@@ -51,6 +51,8 @@ class Recipe:
     """Judge convergence by the validation loss instead of the training loss, and keep the best weights."""
     refit: bool = True
     """Replace the trained output layer with a discriminant that is fitted in closed form."""
+    alone: bool = False
+    """With `refit`: train a branch without the earlier ones, which may fit too well to leave it any work."""
     l1: float = 0.0
     bfloat16: bool = False
 

@@ -50,7 +50,8 @@ def _first_kernel(index: int) -> Array:
     """Lines in four directions, then spots, then the same with a coarser and turned kernel."""
     coarseness, kind = divmod(index, 5)
     if kind == 4:
-        return _C1_GAIN * 2 * (_line_detector(0, 0.6 + 0.4 * coarseness) + _line_detector(90, 0.6 + 0.4 * coarseness))
+        upright = _C1_GAIN * 2 * _line_detector(0, 0.6 + 0.4 * coarseness)
+        return np.asarray(upright + upright.T)
     return _C1_GAIN * _line_detector((0, 90, 45, 135)[kind] + 22.5 * coarseness, 0.8 + 0.4 * coarseness)
 
 

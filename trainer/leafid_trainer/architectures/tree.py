@@ -99,12 +99,12 @@ class GrowingTree(_Tree):
         error_target=0.015,
         stall_speed=0.0,
         patience=7,
-        max_steps=12,
-        first_pictures=20,
+        max_steps=20,
+        first_pictures=30,
         least_gain=0.01,
         max_branches=4,
     )
-    recipe = Recipe(anneal=True, early_stopping=True, learning_rate=0.005, batch=32, step_pictures=2000)
+    recipe = Recipe(anneal=True, early_stopping=True, learning_rate=0.005, batch=32, step_pictures=2000, alone=True)
     copies = 12
 
     def first_network(self) -> list[Branch]:
