@@ -8,6 +8,7 @@ import keras
 
 from leafid.frames import Pixels
 from leafid_converters.export import export_float, export_int8
+from leafid_converters.splice import with_narrow_tanh_inputs
 from leafid_trainer.building import build, shapes
 from leafid_trainer.graph import FEATURES, PIXELS, STATISTICS, Array, Node
 
@@ -51,7 +52,7 @@ class Parts:
     def export_trunk(self, precision: str, calibration: Pixels) -> bytes:
         model = self.trunk_model()
         if precision == "int8":
-            return export_int8(lambda pixels: model([pixels]), calibration)
+            return with_narrow_tanh_inputs(export_int8(lambda pixels: model([pixels]), calibration))
         return export_float(
             lambda pixels: model([pixels]), [calibration.shape[1:]], pixels=True, half=precision == "float16"
         )

@@ -1,4 +1,4 @@
-"""Edits TFLite graphs: joins a float tail to a trunk, and names the result."""
+"""Edits TFLite graphs: narrows int8 ranges, joins a float tail to a trunk, and names the result."""
 
 from typing import Any
 
@@ -9,6 +9,8 @@ from leafid.model_file import MARKER
 
 _IDENTIFIER = b"TFL3"
 _ABSENT = -1
+# Beyond this, tanh is within half an int8 step of its limit.
+_TANH_REACH = 3.2
 
 
 class _SharingBuilder(flatbuffers.Builder):  # type: ignore[misc]
@@ -34,6 +36,18 @@ def pack(model: Any) -> bytes:
     builder = _SharingBuilder()
     builder.Finish(model.Pack(builder), _IDENTIFIER)
     return bytes(builder.Output())
+
+
+def with_narrow_tanh_inputs(int8_graph: bytes) -> bytes:
+    """Spends the 256 values of each tanh's input where tanh has a slope. What lies outside saturates, as tanh does."""
+    model = unpack(int8_graph)
+    (graph,) = model.subgraphs
+    for operator in graph.operators:
+        if model.operatorCodes[operator.opcodeIndex].builtinCode == schema.BuiltinOperator.TANH:
+            steps = graph.tensors[operator.inputs[0]].quantization
+            if steps.scale[0] > _TANH_REACH / 128:
+                steps.scale, steps.zeroPoint = [_TANH_REACH / 128], [0]
+    return pack(model)
 
 
 def joined(trunk: bytes, tail: bytes, metadata: bytes) -> bytes:

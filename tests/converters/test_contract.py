@@ -64,6 +64,8 @@ def test_the_graph_is_lean_and_xnnpack_takes_every_convolution(converted):
     assert not {codes.CUSTOM, codes.PAD, codes.SHAPE} & set(kinds)
     assert codes.MUL not in kinds[: convolutions[0]]
     assert {graph.tensors[graph.operators[i].inputs[0]].type for i in convolutions} == {schema.TensorType.INT8}
+    squashed = [graph.operators[i].inputs[0] for i, kind in enumerate(kinds) if kind == codes.TANH]
+    assert all(graph.tensors[index].quantization.scale[0] < 0.03 for index in squashed)
 
     interpreter = Interpreter(model_content=content)
     interpreter.allocate_tensors()
