@@ -35,4 +35,4 @@ def test_other_things_and_most_other_species_are_not_named(paper40_ladder, data)
     strangers = [
         row for row in read_collection(data / "new-plants.csv") if row.label not in identifier.settings.species
     ]
-    assert evaluate([paper40_ladder / "model.tflite"], strangers)[0]["other_species"]["rejected"] >= 0.55
+    assert evaluate([paper40_ladder / "model.tflite"], strangers)[0]["other_species"]["rejected"] >= 0.6

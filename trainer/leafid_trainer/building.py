@@ -14,7 +14,7 @@ _LAYERS = (
     "BatchNormalization",
     "Concatenate",
     "Conv2D",
-    "Cropping2D",
+    "Cropping2D",  # Stored runs with `margin` and `tip` branches name it.
     "DepthwiseConv2D",
     "Dropout",
     "Flatten",

@@ -24,12 +24,13 @@ from tqdm import tqdm
 from leafid.frames import Box, Pixels, crop
 from leafid.locate import CropRule
 from leafid.parallel import in_parallel
+from leafid_trainer.architectures.gcnn import Gcnn
 from leafid_trainer.pretraining.pool import Specimen, read_photos, read_specimens, shared_rows
 from leafid_trainer.pretraining.teacher import PIXEL_DEVIATION, PIXEL_MEAN, ask_teacher, on_plain_sheet, true_box
 from leafid_trainer.scenes import Staging, restage
 
 STUDENT = "mobilenetv4_conv_small.e2400_r224_in1k"
-_CROP = 192
+_CROP = Gcnn.input_side
 _NEW_LAYER_RATE = 3e-3
 
 
