@@ -18,6 +18,7 @@ from leafid.pictures import read_picture
 from leafid.plot import Series, plot_svg
 from leafid_converters.reproduce.steps import converted, curve_series, held_out_rows, markdown_table, median_ms
 from leafid_trainer.api import fit, grow
+from leafid_trainer.backend import load_keras
 from leafid_trainer.baselines import score_baselines
 from leafid_trainer.graph import PIXELS, all_nodes
 from leafid_trainer.run import Run
@@ -137,6 +138,8 @@ def _trade_off(measured: dict[str, _Measured], default: Sequence[tuple[float, fl
 
 def _feature_maps(run: Run, row: Row, path: Path) -> None:
     """One row of tiles for each layer."""
+    # Where every run is finished already, nothing has loaded Keras yet.
+    load_keras()
     from leafid_trainer.maps import forward_pass
 
     cropping, nodes = run.cropping, all_nodes(run.branches)
