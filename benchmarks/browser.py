@@ -8,10 +8,10 @@ from playwright.sync_api import sync_playwright
 
 from benchmarks.common import folders, int8_model, timing_frames, trained
 from benchmarks.peers import MOBILENET_V2, PRECISIONS, trained_peer
+from leafid.bench.timing import FRAME_SIZE
 from leafid.messages import table
-from leafid.serving import Site
-from leafid.timing import FRAME_SIZE
-from leafid.web_app import app_files
+from leafid.web.app import app_files
+from leafid.web.serving import Site
 
 # A browser's clock is coarse, so each sample is a pass over all the frames.
 _RACE = """async ([precisions, count, width, height]) => {

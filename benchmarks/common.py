@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from leafid.collection import Row, read_collection, rows_to_score
-from leafid.evaluation import evaluate
-from leafid.frames import Pixels
-from leafid.model_file import RECOMMENDED_FILE
-from leafid.pictures import find_pictures, read_picture
-from leafid.timing import FRAMES_PER_TURN
+from leafid.bench.evaluation import evaluate
+from leafid.bench.timing import FRAMES_PER_TURN
+from leafid.inputs.collection import Row, read_collection, rows_to_score
+from leafid.inputs.frames import Pixels
+from leafid.inputs.pictures import find_pictures, read_picture
+from leafid.model.file import RECOMMENDED_FILE
 from leafid_converters import convert
 from leafid_trainer import Run, grow
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from benchmarks.common import folders, scored
 from leafid.messages import percent, table
-from leafid_converters.reproduce.steps import converted
 from leafid_trainer import grow
+from leafid_workflows.reproduce.steps import converted
 
 _SHORT = {"max_steps": 6, "batch": 32, "step_pictures": 2000}
 SETTINGS: dict[str, dict[str, Any]] = {

@@ -13,20 +13,21 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.common import COLUMNS, timing_frames
-from leafid.collection import Row, read_collection
-from leafid.frames import Pixels, RgbFrame
-from leafid.locate import Cropper, CropRule, shipped_locator
+from leafid.bench.timing import FRAME_SIZE
+from leafid.inputs.collection import Row, read_collection
+from leafid.inputs.frames import Pixels, RgbFrame
+from leafid.inputs.pictures import read_picture
 from leafid.messages import say
+from leafid.model.locate import Cropper, CropRule
+from leafid.model.runtime import Network
 from leafid.parallel import in_parallel, per_thread
-from leafid.pictures import read_picture
-from leafid.runtime import Network
-from leafid.timing import FRAME_SIZE
-from leafid_trainer.backend import load_tensorflow_keras
-from leafid_trainer.cutout import cut_out
-from leafid_trainer.scenes import Staging, restage
+from leafid_trainer.augment.cutout import cut_out
+from leafid_trainer.augment.scenes import Scene, augment
+from leafid_trainer.networks.backend import load_tensorflow_keras
+from leafid_trainer.weights import shipped_locator
 
 PRECISIONS = ("int8", "float32")
-_RESTAGINGS = 2
+_AUGMENTED_COPIES = 2
 
 
 @dataclass(frozen=True)
@@ -76,14 +77,14 @@ def trained_peer(peer: Peer, data: Path, work: Path) -> dict[str, float]:
 def _train(peer: Peer, data: Path, work: Path) -> dict[str, float]:
     load_tensorflow_keras()
     from benchmarks.mobilenets import pretrained_body
-    from leafid_converters.export import export_float, export_int8
+    from leafid_converters.graph.export import export_float, export_int8
 
     body, shape = pretrained_body(peer.weights, peer.side), (peer.side, peer.side, 3)
     features = _Features(peer, export_float(body, [shape], pixels=True, half=False))
     heads, figures = {}, {}
     for name, column in COLUMNS.items():
-        # Restaged pictures help a peer on camera frames and hurt it on scans, so each test gets the better recipe.
-        recipe = column.trained_on, _RESTAGINGS * (column.tested_on != column.trained_on)
+        # Augmented pictures help a peer on camera frames and hurt it on scans, so each test gets the better recipe.
+        recipe = column.trained_on, _AUGMENTED_COPIES * (column.tested_on != column.trained_on)
         if recipe not in heads:
             rows = [row for row in read_collection(data / column.trained_on) if row.split != "test"]
             heads[recipe] = _fitted([features.of(rows, copy) for copy in range(1 + recipe[1])], rows)
@@ -119,7 +120,7 @@ class _Features:
                 frame = read_picture(row.path).rgb
                 if copy:
                     random = np.random.default_rng([number, copy])
-                    frame = restage(frame, cut_out(frame), random, Staging(FRAME_SIZE))[0]
+                    frame = augment(frame, cut_out(frame), random, Scene(FRAME_SIZE))[0]
                 self._known[row.path, copy] = self._network()(self._cropper()(RgbFrame(frame))[0])
             return self._known[row.path, copy]
 

@@ -7,7 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from benchmarks.common import folders, int8_model, scored, trained, write_list
-from leafid.collection import read_collection
+from leafid.inputs.collection import read_collection
 from leafid.messages import percent, table
 from leafid_trainer import Run
 

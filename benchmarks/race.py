@@ -11,13 +11,13 @@ from ai_edge_litert.schema_py_generated import BuiltinOperator
 from benchmarks.common import COLUMNS, folders, int8_model, timing_frames, trained
 from benchmarks.peers import MOBILENET_V2, MOBILENET_V4, PEERS, PRECISIONS, trained_peer
 from leafid import Identifier
-from leafid.evaluation import evaluate
-from leafid.locate import shipped_locator
-from leafid.model_file import ladder_paths, read_model
-from leafid.plot import Series, plot_svg
-from leafid.timing import interleaved_ms
-from leafid_converters.reproduce.steps import markdown_table
-from leafid_converters.splice import unpack
+from leafid.bench.evaluation import evaluate
+from leafid.bench.plot import Series, plot_svg
+from leafid.bench.timing import interleaved_ms
+from leafid.model.file import ladder_paths, read_model
+from leafid_converters.graph.splice import unpack
+from leafid_trainer.weights import shipped_locator
+from leafid_workflows.reproduce.steps import markdown_table
 
 _TURNS = 30
 _PLOTTED = "new-plants"

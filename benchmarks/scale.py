@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from benchmarks.common import folders, report, write_list
-from leafid.collection import Row, read_collection
+from leafid.inputs.collection import Row, read_collection
 from leafid.parallel import in_parallel
 
 TIMES = 10

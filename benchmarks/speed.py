@@ -14,12 +14,12 @@ import numpy as np
 from benchmarks.common import folders, int8_model, timed_command, timing_frames, trained
 from benchmarks.peers import MOBILENET_V2, trained_peer
 from leafid import Identifier, SteadyIdentifier, YuvFrame
+from leafid.bench.timing import FRAME_SIZE, interleaved_ms
 from leafid.cameras.live import newest_frames
-from leafid.frames import Pixels, RgbFrame
+from leafid.inputs.frames import Pixels, RgbFrame
+from leafid.inputs.pictures import find_pictures
 from leafid.messages import table
-from leafid.model_file import ladder_paths
-from leafid.pictures import find_pictures
-from leafid.timing import FRAME_SIZE, interleaved_ms
+from leafid.model.file import ladder_paths
 
 PHOTOS = 200
 VIDEO_FRAMES = 18_000

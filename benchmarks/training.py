@@ -6,10 +6,10 @@ from pathlib import Path
 import cv2
 
 from benchmarks.common import folders, int8_model, report, scored, write_list
-from leafid.collection import read_collection
+from leafid.inputs.collection import read_collection
+from leafid.inputs.pictures import read_picture
 from leafid.messages import percent
 from leafid.parallel import in_parallel
-from leafid.pictures import read_picture
 from leafid_trainer import Run, grow
 
 

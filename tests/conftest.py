@@ -6,8 +6,8 @@ from hypothesis import settings
 
 import leafid_converters
 import leafid_trainer
-from leafid.synthetic import write_collection
-from leafid_trainer.backend import load_keras
+from leafid_trainer.networks.backend import load_keras
+from leafid_workflows.synthetic import write_collection
 from tests.helpers import SPECIES, VARIETY
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)

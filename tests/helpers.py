@@ -7,8 +7,8 @@ from pathlib import Path
 
 import cv2
 
-from leafid.model_file import read_model
-from leafid.synthetic import draw_leaf
+from leafid.bench.synthetic import draw_leaf
+from leafid.model.file import read_model
 
 SPECIES = range(6)
 VARIETY = 1.5

@@ -3,10 +3,10 @@
 import pytest
 
 from leafid import Identifier
-from leafid.synthetic import write_collection
 from leafid_converters import convert
 from leafid_trainer import Run, add
-from leafid_trainer.report import write_report
+from leafid_trainer.report.page import write_report
+from leafid_workflows.synthetic import write_collection
 from tests.helpers import ROOT, VARIETY, name_of, new_leaf
 
 pytestmark = pytest.mark.parametrize(

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from leafid import Identifier
-from leafid.collection import read_collection, rows_to_score
-from leafid.frames import RgbFrame
-from leafid.pictures import read_picture
+from leafid.inputs.collection import read_collection, rows_to_score
+from leafid.inputs.frames import RgbFrame
+from leafid.inputs.pictures import read_picture
 from tests.helpers import ROOT, SPECIES, assert_one_line_error, jpeg, json_lines, new_leaf, with_settings
 
 on_x86_linux = pytest.mark.skipif(

@@ -1,8 +1,8 @@
 """The main job's floors on real pictures. The figures themselves are in docs/results.md."""
 
 from leafid import Identifier
-from leafid.collection import read_collection, rows_to_score
-from leafid.evaluation import evaluate
+from leafid.bench.evaluation import evaluate
+from leafid.inputs.collection import read_collection, rows_to_score
 
 
 def scored(ladder, collection):
@@ -32,7 +32,5 @@ def test_other_things_and_most_other_species_are_not_named(paper40_ladder, data)
     identifier = Identifier(paper40_ladder)
     things = [identifier.identify_file(path).label for path in (data / "not-leaves").iterdir()]
     assert things.count(None) >= 0.98 * len(things)
-    strangers = [
-        row for row in read_collection(data / "new-plants.csv") if row.label not in identifier.settings.species
-    ]
-    assert evaluate([paper40_ladder / "model.tflite"], strangers)[0]["other_species"]["rejected"] >= 0.6
+    others = [row for row in read_collection(data / "new-plants.csv") if row.label not in identifier.settings.species]
+    assert evaluate([paper40_ladder / "model.tflite"], others)[0]["other_species"]["rejected"] >= 0.6

@@ -7,7 +7,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from leafid_trainer.backend import require_training_extra
+from leafid_trainer.networks.backend import require_training_extra
 
 if TYPE_CHECKING:
     from leafid_converters.ladder import Ladder, convert

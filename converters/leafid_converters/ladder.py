@@ -11,10 +11,10 @@ from tqdm import tqdm
 from leafid.errors import LeafidError
 from leafid.files import write_together
 from leafid.messages import percent, table
-from leafid.model_file import MARKER, RECOMMENDED_FILE, RUNG_PATTERN, rung_file
-from leafid_trainer.backend import load_tensorflow_keras
-from leafid_trainer.graph import Array
-from leafid_trainer.run import Run
+from leafid.model.file import MARKER, RECOMMENDED_FILE, RUNG_PATTERN, rung_file
+from leafid_trainer.networks.backend import load_tensorflow_keras
+from leafid_trainer.networks.graph import Array
+from leafid_trainer.runs.run import Run
 
 if TYPE_CHECKING:
     from leafid_converters.rung import ConvertedRung
@@ -35,7 +35,7 @@ class Rung:
     converted_top1: float
     """Both on validation pictures, as they are."""
     loss: float
-    """Top-1 lost on the validation pictures and their restaged copies."""
+    """Top-1 lost on the validation pictures and their augmented copies."""
     method: str
     recommended: bool
 
@@ -100,12 +100,12 @@ def convert(
         raise LeafidError(f"{foreign[0]} is not leafid's, and would be replaced: move it, or give --out another folder")
 
     load_tensorflow_keras()
-    from leafid_converters.evidence import Evidence
     from leafid_converters.rung import RungConverter
+    from leafid_converters.verify.data import VerificationData
 
-    evidence = Evidence(run)
+    data = VerificationData(run)
     rungs = tqdm(run.rungs, "Converting", unit="rung", leave=False, disable=None)
-    return _write([RungConverter(run, rung, evidence, precision, fuse).convert(qat) for rung in rungs], out, earlier)
+    return _write([RungConverter(run, rung, data, precision, fuse).convert(qat) for rung in rungs], out, earlier)
 
 
 def _write(converted: Sequence["ConvertedRung"], out: Path, earlier: Sequence[Path]) -> Ladder:

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from leafid.frames import Pixels
-from leafid.model_file import ModelFile, Settings
-from leafid_converters.calibration import equalised, typical_crops
-from leafid_converters.evidence import TOLERATED_LOSS, Comparison, Evidence
-from leafid_converters.lean import lean, on_smallest_crop
-from leafid_converters.metadata import classifier_metadata
-from leafid_converters.parts import Parts
-from leafid_converters.splice import joined
-from leafid_trainer.building import multiply_adds
-from leafid_trainer.graph import Array, rung_nodes
-from leafid_trainer.output_layer import OutputLayer, squared_errors
-from leafid_trainer.run import Run
+from leafid.inputs.frames import Pixels
+from leafid.model.file import ModelFile, Settings
+from leafid_converters.graph.metadata import classifier_metadata
+from leafid_converters.graph.parts import Parts
+from leafid_converters.graph.simplify import on_smallest_crop, simplified
+from leafid_converters.graph.splice import joined
+from leafid_converters.quantize.calibration import equalised, typical_crops
+from leafid_converters.verify.data import TOLERATED_LOSS, Comparison, VerificationData
+from leafid_trainer.learning.output_layer import OutputLayer, squared_errors
+from leafid_trainer.networks.building import multiply_adds
+from leafid_trainer.networks.graph import Array, rung_nodes
+from leafid_trainer.runs.run import Run
 
 # In crops: how strongly a refit is held to the float layer.
 _REFIT_PRIOR = 300
@@ -57,12 +57,12 @@ def refitter(wanted: Array, found: Array) -> Callable[[OutputLayer], OutputLayer
 
 
 class RungConverter:
-    def __init__(self, run: Run, rung: dict[str, Any], evidence: Evidence, precision: str, fuse: bool) -> None:
-        self._run, self._rung, self._evidence, self._precision = run, rung, evidence, precision
+    def __init__(self, run: Run, rung: dict[str, Any], data: VerificationData, precision: str, fuse: bool) -> None:
+        self._run, self._rung, self._data, self._precision = run, rung, data, precision
         self._branches = count = rung["branches"]
         self._nodes, self._side = on_smallest_crop(rung_nodes(run.branches[:count]), run.cropping.side)
-        self._parts = Parts.of(lean(self._nodes, fuse), self._side)
-        self._validation = evidence.validation.thinned_to(self._side)
+        self._parts = Parts.of(simplified(self._nodes, fuse), self._side)
+        self._validation = data.validation.thinned_to(self._side)
         self._held_out, self._final = (
             OutputLayer.unpacked(f"{role}/{count}", run.arrays) for role in ("held-out", "final")
         )
@@ -79,7 +79,7 @@ class RungConverter:
         return min(tried, key=lambda each: (each.refused, each.comparison.loss))
 
     def _int8_attempts(self, tried: list[ConvertedRung], qat: bool) -> Iterator[tuple[str, Parts, Pixels]]:
-        training = self._evidence.training.thinned_to(self._side)
+        training = self._data.training.thinned_to(self._side)
         calibration = training.calibration()
         parts = equalised(self._parts, calibration)
         if not qat:
@@ -87,13 +87,13 @@ class RungConverter:
             yield "recalibrated", parts, typical_crops(parts.trunk, calibration)
         # Training takes long, so it waits for a loss that is not luck.
         if all(each.refused for each in tried):
-            from leafid_converters.qat import train_aware
+            from leafid_converters.quantize.qat import train_aware
 
             features = training.features(self._branches)
             yield "QAT", train_aware(parts, self._held_out, training.pixels, features, calibration), calibration
 
     def _attempt(self, method: str, parts: Parts, calibration: Pixels) -> ConvertedRung:
-        evidence, trunk = self._evidence, parts.export_trunk(self._precision, calibration)
+        data, trunk = self._data, parts.export_trunk(self._precision, calibration)
         metadata = classifier_metadata(f"leafid, {self._branches} branches")
 
         def graph(output: Callable[[Any], Any]) -> bytes:
@@ -101,7 +101,7 @@ class RungConverter:
 
         refit: Callable[[OutputLayer], OutputLayer] = replace
         if self._precision == "int8":
-            training = evidence.training.thinned_to(self._side)
+            training = data.training.thinned_to(self._side)
             refit = refitter(training.features(self._branches), training.through(graph(lambda same: same)))
 
         def check(layer: OutputLayer) -> tuple[bytes, Array, Comparison]:
@@ -110,14 +110,14 @@ class RungConverter:
             return (
                 content,
                 scores,
-                evidence.compare(layer.judge(self._validation.features(self._branches))[0], scores),
+                data.compare(layer.predict(self._validation.features(self._branches))[0], scores),
             )
 
         # The final layer has learned the validation pictures, so a twin without them gives the figures.
         _, scores, comparison = check(self._held_out)
         content, _, own = check(self._final)
-        shares = evidence.by_picture(scores)
-        errors = squared_errors(shares / np.maximum(shares.sum(axis=-1, keepdims=True), 1e-30), evidence.labels)
+        shares = data.by_picture(scores)
+        errors = squared_errors(shares / np.maximum(shares.sum(axis=-1, keepdims=True), 1e-30), data.labels)
         model = ModelFile(self._settings(comparison), content, self._run.cropping.locator)
         return ConvertedRung(model, method, own if own.surely_lost else comparison, errors)
 

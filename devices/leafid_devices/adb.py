@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from leafid.bench import Report
+from leafid.bench.report import Report
 from leafid.errors import LeafidError
 from leafid_devices.programs import call, complaint
 

@@ -8,9 +8,9 @@ import tarfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from leafid.bench import Report
+from leafid.bench.report import Report
 from leafid.errors import LeafidError
-from leafid.model_file import rung_file
+from leafid.model.file import rung_file
 from leafid_devices.programs import call, complaint
 
 _ADDRESS = re.compile(r"(?P<login>(\w[\w.-]*@)?(\w[\w.-]*|\[[0-9a-fA-F:]+\])(:[0-9]+)?)(?P<program>/.*)?")

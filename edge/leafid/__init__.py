@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from leafid.errors import LeafidError, PictureError
-    from leafid.frames import BgrFrame
-    from leafid.identifier import Candidate, Identifier, Result
-    from leafid.steady import SteadyIdentifier
-    from leafid.yuv import YuvFrame
+    from leafid.inputs.frames import BgrFrame
+    from leafid.inputs.yuv import YuvFrame
+    from leafid.model.identifier import Candidate, Identifier, Result
+    from leafid.model.steady import SteadyIdentifier
 
 __all__ = [
     "BgrFrame",
@@ -24,11 +24,12 @@ __all__ = [
     "SteadyIdentifier",
     "YuvFrame",
 ]
+_MODULES = ("errors", "inputs.frames", "model.identifier", "model.steady", "inputs.yuv")
 
 
 def __getattr__(name: str) -> object:
     # Loading on first use keeps OpenCV out of `--help` and usage errors.
-    for module in ("errors", "frames", "identifier", "steady", "yuv") if name in __all__ else ():
+    for module in _MODULES if name in __all__ else ():
         if found := getattr(importlib.import_module(f"leafid.{module}"), name, None):
             return found
     raise AttributeError(f"module 'leafid' has no attribute {name!r}")

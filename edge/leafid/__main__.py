@@ -1,3 +1,3 @@
-from leafid.cli import main
+from leafid.cli.commands import main
 
 main()

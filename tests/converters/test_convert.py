@@ -6,17 +6,18 @@ import numpy as np
 import pytest
 
 from leafid import Identifier, LeafidError
-from leafid_converters import convert, evidence, rung
-from leafid_converters.evidence import Comparison
+from leafid_converters import convert, rung
+from leafid_converters.graph.parts import Parts
 from leafid_converters.ladder import recommended
-from leafid_converters.parts import Parts
-from leafid_trainer.output_layer import OutputLayer
+from leafid_converters.verify import data
+from leafid_converters.verify.data import Comparison
+from leafid_trainer.learning.output_layer import OutputLayer
 from tests.helpers import SPECIES, call, contents, name_of, new_leaf
 
 
 @pytest.fixture(autouse=True)
 def few_crops(monkeypatch):
-    monkeypatch.setattr(evidence, "_REFIT_CROPS", 400)
+    monkeypatch.setattr(data, "_REFIT_CROPS", 400)
 
 
 def only(run, *branches):
@@ -48,7 +49,7 @@ def spoil_exports(monkeypatch, times):
 
     monkeypatch.setattr(Parts, "export_trunk", spoiled)
     monkeypatch.setattr(rung, "_REFIT_PRIOR", 1e9)
-    monkeypatch.setattr("leafid_converters.qat.STEPS", 5)
+    monkeypatch.setattr("leafid_converters.quantize.qat.STEPS", 5)
 
 
 @pytest.mark.parametrize(("times", "method"), [(1, "recalibrated"), (2, "QAT")])

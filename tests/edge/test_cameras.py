@@ -17,11 +17,11 @@ import numpy as np
 import pytest
 
 from leafid import Identifier, SteadyIdentifier
+from leafid.bench.machine import throttling
 from leafid.cameras import open_source
 from leafid.cameras.devices import Stream
 from leafid.cameras.live import newest_frames
-from leafid.frames import RgbFrame
-from leafid.machine import throttling
+from leafid.inputs.frames import RgbFrame
 from tests.helpers import assert_one_line_error, call, command_line, jpeg, name_of, new_leaf, wait_until
 
 

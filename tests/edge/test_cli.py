@@ -5,8 +5,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from leafid.model_file import STARTER_MODEL
-from leafid.timing import best_within
+from leafid.bench.timing import best_within
+from leafid.model.file import STARTER_MODEL
 from tests.helpers import (
     MARKUP,
     SPECIES,
@@ -77,7 +77,7 @@ def test_bench_gives_table_json_and_plot_and_joins_devices(ladder, leaves, tmp_p
 def test_a_budget_takes_the_most_accurate_rung_that_fits(tmp_path, model, monkeypatch):
     for branches, top1 in enumerate((0.5, 0.9, 0.8, 1.0), 1):
         with_settings(model, tmp_path / f"branches-0{branches}.tflite", branches=branches, validation_top1=top1)
-    monkeypatch.setattr("leafid.timing.interleaved_ms", lambda *_: [[1], [2], [3], [4]])
+    monkeypatch.setattr("leafid.bench.timing.interleaved_ms", lambda *_: [[1], [2], [3], [4]])
     assert [best_within(tmp_path, budget)[0].settings.branches for budget in (1, 3.5, 4)] == [1, 2, 4]
 
 
@@ -112,5 +112,6 @@ def test_mistakes_give_one_line(tmp_path, arguments, cause):
 
 
 def test_commands_load_no_heavy_library_before_they_run():
-    code = "import sys, leafid.cli, leafid_converters.cli; print({'numpy', 'cv2', 'keras'} & set(sys.modules))"
+    modules = "sys, leafid.cli.commands, leafid_workflows.cli.main"
+    code = f"import {modules}; print({{'numpy', 'cv2', 'keras'}} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from leafid import LeafidError
-from leafid.collection import read_collection, rows_to_score
+from leafid.inputs.collection import read_collection, rows_to_score
 
 CLEAN = 'path,label,split,group\na/1.jpg,"Érable, 楓",train,7\nb/2.jpg,Oak,test,8\n'
 

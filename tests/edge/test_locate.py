@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leafid.frames import Box, RgbFrame, crop
-from leafid.locate import Cropper, CropRule, box_around, shipped_locator
-from leafid.synthetic import draw_leaf
+from leafid.bench.synthetic import draw_leaf
+from leafid.inputs.frames import Box, RgbFrame, crop
+from leafid.model.locate import Cropper, CropRule, box_around
+from leafid_trainer.weights import shipped_locator
 from tests.helpers import ROOT
 
 RULE = CropRule()

@@ -1,8 +1,9 @@
 import pytest
 
-from leafid import LeafidError, model_file
-from leafid.locate import shipped_locator
-from leafid.model_file import read_model
+from leafid import LeafidError
+from leafid.model import file as model_file
+from leafid.model.file import read_model
+from leafid_trainer.weights import shipped_locator
 from tests.helpers import with_settings
 
 

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 from leafid import Identifier, LeafidError, SteadyIdentifier
-from leafid.bench import read_report
-from leafid.frames import RgbFrame
-from leafid.pictures import read_picture
-from leafid.preview import Preview
-from leafid.serving import Site
-from leafid.web_app import app_files, export_app
+from leafid.bench.report import read_report
+from leafid.inputs.frames import RgbFrame
+from leafid.inputs.pictures import read_picture
+from leafid.web.app import app_files, export_app
+from leafid.web.preview import Preview
+from leafid.web.serving import Site
 from tests.helpers import MARKUP, ROOT, SPECIES, jpeg, name_of, new_leaf, with_settings
 
 PHONE = {"viewport": {"width": 390, "height": 800}}

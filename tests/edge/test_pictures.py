@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 from leafid import Identifier, PictureError
-from leafid.pictures import find_pictures, read_picture
-from leafid.synthetic import draw_leaf
+from leafid.bench.synthetic import draw_leaf
+from leafid.inputs.pictures import find_pictures, read_picture
 from tests.helpers import jpeg
 
 LEAF = draw_leaf(0, 0, (320, 240))

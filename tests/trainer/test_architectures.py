@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from leafid_trainer.architectures import ARCHITECTURES
-from leafid_trainer.building import build
-from leafid_trainer.graph import FEATURES, PIXELS, rung_nodes
+from leafid_trainer.networks.building import build
+from leafid_trainer.networks.graph import FEATURES, PIXELS, rung_nodes
 from leafid_trainer.options import FIXED, GROWING, Options
 
 

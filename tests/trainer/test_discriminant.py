@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from leafid_trainer.discriminant import Discriminants
-from leafid_trainer.output_layer import OutputLayer
+from leafid_trainer.learning.discriminant import Discriminants
+from leafid_trainer.learning.output_layer import OutputLayer
 
 
 def discriminants(points, labels, prototypes):
@@ -28,7 +28,7 @@ def test_prototypes_tell_a_species_with_two_looks_from_the_one_between(prototype
     layer = discriminants(points, labels, prototypes).fit(["map"], np.arange(40))
     stored = OutputLayer.unpacked("layer", layer.packed("layer"))
     assert stored.species_count == 3
-    assert np.array_equal(stored.judge(points)[0].argmax(axis=1), labels) == all_right
+    assert np.array_equal(stored.predict(points)[0].argmax(axis=1), labels) == all_right
 
 
 def test_a_layer_depends_on_its_pictures_alone_even_with_fewer_than_prototypes():
@@ -37,4 +37,4 @@ def test_a_layer_depends_on_its_pictures_alone_even_with_fewer_than_prototypes()
     reused.fit(["map"], np.arange(40))
     again, fresh = reused.fit(["map"], few), discriminants(points, labels, 4).fit(["map"], np.sort(few))
     assert np.array_equal(again.weights, fresh.weights)
-    assert np.isfinite(fresh.judge(points)[0]).all()
+    assert np.isfinite(fresh.predict(points)[0]).all()

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leafid_trainer.growth import converge, grow, learn_progressively
-from leafid_trainer.options import Rule
-from leafid_trainer.samples import Samples
+from leafid_trainer.growth.algorithms import converge, grow, learn_progressively
+from leafid_trainer.growth.samples import Samples
+from leafid_trainer.options import GrowthConfig
 
 LABELS = np.repeat([0, 1, 2], 30)
 
@@ -25,7 +25,7 @@ class Scripted:
     def validation_error(self):
         return self.error
 
-    def sprouts(self):
+    def candidates(self):
         for candidate in self.following:
             candidate.branch_count = self.branch_count + 1
         return self.following
@@ -56,12 +56,12 @@ def chain(*errors):
 @pytest.mark.parametrize(
     ("errors", "rule", "rungs", "reason"),
     [
-        ((0.5, 0.1, 0.05), Rule(), 2, "meets the target"),
-        ((0.5, 0.1, 0.1, 0.1), Rule(min_branches=3, least_gain=0.01), 3, "meets the target"),
-        ((0.5, 0.4, 0.3), Rule(max_branches=2), 2, "limit of 2"),
-        ((0.5, 0.4, 0.41, 0.399, 0.1), Rule(least_gain=0.01), 2, "were dropped"),
-        ((0.5, 0.4, 0.41, 0.1), Rule(least_gain=0.01), 4, "meets the target"),
-        ((0.5, 0.6), Rule(), 2, "has no further branch"),
+        ((0.5, 0.1, 0.05), GrowthConfig(), 2, "meets the target"),
+        ((0.5, 0.1, 0.1, 0.1), GrowthConfig(min_branches=3, least_gain=0.01), 3, "meets the target"),
+        ((0.5, 0.4, 0.3), GrowthConfig(max_branches=2), 2, "limit of 2"),
+        ((0.5, 0.4, 0.41, 0.399, 0.1), GrowthConfig(least_gain=0.01), 2, "were dropped"),
+        ((0.5, 0.4, 0.41, 0.1), GrowthConfig(least_gain=0.01), 4, "meets the target"),
+        ((0.5, 0.6), GrowthConfig(), 2, "has no further branch"),
     ],
 )
 def test_growth_ends_and_says_why(errors, rule, rungs, reason):
@@ -72,16 +72,16 @@ def test_growth_ends_and_says_why(errors, rule, rungs, reason):
 
 def test_the_candidate_with_the_best_gain_for_its_cost_is_kept():
     candidates, notes = [Scripted(0.3, cost=10), Scripted(0.4, cost=2), Scripted(0.49, cost=1)], Notes()
-    grow(Scripted(0.5, candidates), first_samples(), Rule(least_gain=0.01), notes)
+    grow(Scripted(0.5, candidates), first_samples(), GrowthConfig(least_gain=0.01), notes)
     assert notes.errors == [0.5, 0.4]
 
 
 @pytest.mark.parametrize(
     ("rule", "steps"),
     [
-        (Rule(stall_speed=0.05), 3),
-        (Rule(stall_speed=0, patience=7), 11),
-        (Rule(stall_speed=0, patience=7, max_steps=5), 5),
+        (GrowthConfig(stall_speed=0.05), 3),
+        (GrowthConfig(stall_speed=0, patience=7), 11),
+        (GrowthConfig(stall_speed=0, patience=7, max_steps=5), 5),
     ],
 )
 def test_training_goes_on_until_it_stalls(rule, steps):
@@ -96,7 +96,7 @@ def test_pslm_adds_pictures_only_to_failing_species_and_the_misnamed_first():
     misnamed = np.concatenate([samples.reserve[:3], samples.reserve[30:42]])
     network = Scripted(0.5, wrong=lambda pictures: np.isin(pictures, misnamed).astype(float))
     before = samples.used.copy()
-    assert "no species" in learn_progressively(network, samples, Rule(), Notes())
+    assert "no species" in learn_progressively(network, samples, GrowthConfig(), Notes())
     added = np.flatnonzero(samples.used & ~before)
     assert set(LABELS[added]) == {1}
     assert set(added) <= set(misnamed)
@@ -105,7 +105,7 @@ def test_pslm_adds_pictures_only_to_failing_species_and_the_misnamed_first():
 @given(st.floats(0, 1), st.integers(0, 99))
 def test_pslm_ends_whatever_the_mistakes(epsilon, seed):
     samples, mistakes = first_samples(), np.random.default_rng(seed).random(90)
-    learn_progressively(Scripted(0.9, wrong=mistakes.__getitem__), samples, Rule(class_error=epsilon), Notes())
+    learn_progressively(Scripted(0.9, wrong=mistakes.__getitem__), samples, GrowthConfig(class_error=epsilon), Notes())
     assert (samples.class_errors(samples.reserve, mistakes[samples.reserve]) <= epsilon).all()
 
 

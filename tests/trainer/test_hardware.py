@@ -2,7 +2,7 @@ import os
 import subprocess
 import sys
 
-from leafid_trainer import hardware
+from leafid_trainer.networks import hardware
 
 TWO_DEVICES = """
 import sys
@@ -11,7 +11,7 @@ import tensorflow as tf
 (processor,) = tf.config.list_physical_devices("CPU")
 tf.config.set_logical_device_configuration(processor, [tf.config.LogicalDeviceConfiguration()] * 2)
 import leafid_trainer
-from leafid_trainer.backprop import Backprop
+from leafid_trainer.learning.backprop import Backprop
 
 step, replicas = Backprop.step, set()
 def noted(self, *given):

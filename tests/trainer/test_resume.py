@@ -68,7 +68,7 @@ def test_a_run_is_replaced_only_when_asked_and_stays_whole_until_then(run, leave
         leafid_trainer.grow(leaves, folder)
     assert leafid_trainer.grow(leaves, folder, resume=True, **GCNN).manifest == run.manifest
     with monkeypatch.context() as patch:
-        patch.setattr("leafid_trainer.run.write_store", lambda *_: 1 / 0)
+        patch.setattr("leafid_trainer.runs.run.write_store", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             leafid_trainer.grow(leaves, folder, overwrite=True, max_branches=1)
     assert len(Run.open(folder).branches) == 3

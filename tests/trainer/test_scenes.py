@@ -1,12 +1,12 @@
 import cv2
 import numpy as np
 
-from leafid.synthetic import draw_leaf
-from leafid_trainer.backdrops import pattern
-from leafid_trainer.baselines import hsv, phog
-from leafid_trainer.cutout import cut_out
+from leafid.bench.synthetic import draw_leaf
+from leafid_trainer.augment.backdrops import pattern
+from leafid_trainer.augment.cutout import cut_out
+from leafid_trainer.augment.scenes import Scene, augment
 from leafid_trainer.pretraining.pool import shared_rows
-from leafid_trainer.scenes import Staging, restage
+from leafid_workflows.reproduce.baselines import hsv, phog
 
 LEAF = draw_leaf(1, 0)
 
@@ -24,7 +24,7 @@ def test_nothing_is_cut_from_clutter_or_from_a_blank_sheet():
 
 
 def test_restaging_varies_pose_and_backdrop():
-    scenes = [restage(LEAF, cut_out(LEAF), np.random.default_rng(seed), Staging()) for seed in range(60)]
+    scenes = [augment(LEAF, cut_out(LEAF), np.random.default_rng(seed), Scene()) for seed in range(60)]
     corners = np.array([cv2.cvtColor(frame[:1, :1], cv2.COLOR_RGB2HSV)[0, 0] for frame, _ in scenes])
     assert len(set(corners[corners[:, 1] > 60, 0] // 30)) >= 5
     assert len({tuple(np.sign(pose[:, :2]).ravel()) for _, pose in scenes}) >= 8

@@ -3,11 +3,11 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leafid.collection import Row, read_collection
-from leafid.synthetic import draw_leaf
-from leafid_trainer.copies import copy_sets
-from leafid_trainer.split import make_split
-from leafid_trainer.store import Entry, Store, pack_rows, write_store
+from leafid.bench.synthetic import draw_leaf
+from leafid.inputs.collection import Row, read_collection
+from leafid_trainer.data.duplicates import copy_sets
+from leafid_trainer.data.split import make_split
+from leafid_trainer.data.store import Entry, Store, pack_rows, write_store
 from tests.helpers import jpeg
 
 

@@ -6,10 +6,10 @@ from PIL import Image
 
 import leafid_trainer
 from leafid import LeafidError
-from leafid.synthetic import write_collection
-from leafid_trainer import finishing
-from leafid_trainer.graph import all_nodes
-from leafid_trainer.summary import summarise
+from leafid_trainer.growth import finishing
+from leafid_trainer.networks.graph import all_nodes
+from leafid_trainer.report.summary import summarise
+from leafid_workflows.synthetic import write_collection
 from tests.helpers import VARIETY, contents, name_of
 
 

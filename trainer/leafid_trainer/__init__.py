@@ -8,11 +8,11 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from leafid_trainer.backend import require_training_extra
+from leafid_trainer.networks.backend import require_training_extra
 
 if TYPE_CHECKING:
     from leafid_trainer.api import add, fit, grow
-    from leafid_trainer.run import Run
+    from leafid_trainer.runs.run import Run
 
 __all__ = ["Run", "add", "fit", "grow"]
 

@@ -7,18 +7,18 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from leafid.collection import Row, read_collection
 from leafid.errors import LeafidError
-from leafid.locate import shipped_locator
+from leafid.inputs.collection import Row, read_collection
 from leafid.messages import say
-from leafid.model_file import OTHER_LABELS
+from leafid.model.file import OTHER_LABELS
 from leafid_trainer.architectures import ARCHITECTURES
-from leafid_trainer.backend import load_keras
-from leafid_trainer.examples import Cropping
+from leafid_trainer.augment.examples import Cropping
+from leafid_trainer.data.store import Packed, Store, pack_rows, write_store
+from leafid_trainer.networks.backend import load_keras
 from leafid_trainer.options import Options
-from leafid_trainer.run import Run
-from leafid_trainer.store import Packed, Store, pack_rows, write_store
-from leafid_trainer.workspace import CACHE, workspace
+from leafid_trainer.runs.run import Run
+from leafid_trainer.runs.workspace import CACHE, workspace
+from leafid_trainer.weights import shipped_locator
 
 MAX_SPECIES = 10_000
 MAX_PICTURES = 1_000_000
@@ -36,7 +36,9 @@ def grow(
     overwrite: bool = False,
     **tuning: Any,
 ) -> Run:
-    """Grow a network on a collection's training rows. `tuning` takes the fields of `Rule`, `Recipe` and `TreeShape`.
+    """Grow a network on a collection's training rows.
+
+    `tuning` takes the fields of `GrowthConfig`, `BackpropConfig` and `TreeShape`.
 
     >>> grow("photos", "run", max_branches=6).rungs[-1]["validation_top1"]
     """
@@ -77,7 +79,7 @@ def _train(data: Path, out: Path, options: Options, old: Run | None, resume: boo
         if not (cache := work / CACHE).exists():
             write_store(cache, _after_old_pictures(old, pack_rows(rows, root, cropping.locator)))
         load_keras()
-        from leafid_trainer.training import train
+        from leafid_trainer.growth.training import train
 
         with closing(Store(cache)) as store:
             if lost := sorted({row.label for row in rows} - {entry.label for entry in store.entries}):

@@ -12,7 +12,7 @@ MAX_BRANCHES = 64
 
 
 @dataclass(frozen=True)
-class Rule:
+class GrowthConfig:
     """When Algorithms 1 and 2 go on, and when they stop. Each architecture has its own defaults."""
 
     error_target: float = 0.2
@@ -33,7 +33,7 @@ class Rule:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class BackpropConfig:
     """How back-propagation trains a branch."""
 
     loss: str = "cross-entropy"
@@ -73,7 +73,7 @@ class TreeShape:
     input_side: int = 32
 
 
-Tunable = TypeVar("Tunable", Rule, Recipe, TreeShape)
+Tunable = TypeVar("Tunable", GrowthConfig, BackpropConfig, TreeShape)
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Options:
     pslm: bool = True
     locate: bool = True
     tuning: Mapping[str, Any] = field(default_factory=dict)
-    """Fields of `Rule`, `Recipe` and `TreeShape` that differ from the architecture's defaults."""
+    """Fields of `GrowthConfig`, `BackpropConfig` and `TreeShape` that differ from the architecture's defaults."""
 
     def __post_init__(self) -> None:
         if self.architecture not in GROWING + FIXED:

@@ -8,7 +8,7 @@ from leafid.cameras.devices import PiCamera, Stream, UsbCamera, first_camera
 from leafid.cameras.live import newest_frames
 from leafid.cameras.recorded import folder_frames, video_frames
 from leafid.errors import LeafidError
-from leafid.frames import RgbFrame
+from leafid.inputs.frames import RgbFrame
 
 
 def open_source(source: str | None) -> Generator[RgbFrame, None, None]:

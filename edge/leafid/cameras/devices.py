@@ -11,7 +11,7 @@ import cv2
 
 from leafid.cameras.live import Camera
 from leafid.errors import LeafidError
-from leafid.frames import BgrFrame, RgbFrame
+from leafid.inputs.frames import BgrFrame, RgbFrame
 
 _SIZE = (640, 480)
 _TIMEOUT_SECONDS = 5

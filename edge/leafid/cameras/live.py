@@ -6,7 +6,7 @@ from contextlib import closing
 from typing import Protocol
 
 from leafid.errors import LeafidError
-from leafid.frames import RgbFrame
+from leafid.inputs.frames import RgbFrame
 from leafid.messages import say
 
 _FIRST_RETRY_SECONDS = 0.25

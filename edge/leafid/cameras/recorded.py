@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 
 from leafid.errors import LeafidError, PictureError
-from leafid.frames import BgrFrame, RgbFrame
+from leafid.inputs.frames import BgrFrame, RgbFrame
 from leafid.messages import say
 from leafid.parallel import in_parallel
 
@@ -34,7 +34,7 @@ def video_frames(path: Path) -> Generator[RgbFrame, None, None]:
 
 
 def folder_frames(folder: Path) -> Generator[RgbFrame, None, None]:
-    from leafid.pictures import find_pictures, read_picture
+    from leafid.inputs.pictures import find_pictures, read_picture
 
     def read(path: Path) -> RgbFrame | None:
         try:

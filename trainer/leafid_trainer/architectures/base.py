@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 
 from leafid.errors import LeafidError
-from leafid.locate import CropRule
-from leafid_trainer.graph import Array, Branch
-from leafid_trainer.options import Options, Recipe, Rule, TreeShape
+from leafid.model.locate import CropRule
+from leafid_trainer.networks.graph import Array, Branch
+from leafid_trainer.options import BackpropConfig, GrowthConfig, Options, TreeShape
 
 
 class Architecture(ABC):
@@ -15,7 +15,7 @@ class Architecture(ABC):
 
     input_side: int
     crop_rule = CropRule()
-    rule: Rule
+    rule: GrowthConfig
     copies: int
     """Crops made of each picture; fewer where the collection would give more than `most_crops`."""
     most_crops = 60_000
@@ -23,7 +23,7 @@ class Architecture(ABC):
     """Whether copies show the leaf in other scenes, or only shifted and mirrored."""
     prototypes = 1
     """The most looks of one species that a fitted output layer tells apart. With one, it is linear."""
-    recipe: Recipe | None = None
+    recipe: BackpropConfig | None = None
     """None where branches come with their weights, and only the output layer is trained."""
     shape: TreeShape | None = None
 

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,10 @@ from safetensors import safe_open
 from safetensors.numpy import load_file
 
 from leafid_trainer.architectures.base import Architecture
-from leafid_trainer.graph import PIXELS, STATISTICS, THINNED, Array, Branch, Node, all_nodes, thinning
-from leafid_trainer.options import Rule
+from leafid_trainer.networks.graph import PIXELS, STATISTICS, THINNED, Array, Branch, Node, all_nodes, thinning
+from leafid_trainer.options import GrowthConfig
+from leafid_trainer.weights import FOLDER
 
-_SHIPPED = Path(__file__).parent.parent / "data"
 _SIDE = 192
 
 
@@ -22,7 +21,7 @@ class Gcnn(Architecture):
     """A branch is the first stages on a new view of the input, or the next stage on a view's merged maps."""
 
     input_side = _SIDE
-    rule = Rule(error_target=0.01, class_error=0.03, first_pictures=6, least_gain=0.005, max_branches=7)
+    rule = GrowthConfig(error_target=0.01, class_error=0.03, first_pictures=6, least_gain=0.005, max_branches=7)
     copies = 8
     prototypes = 4
 
@@ -39,12 +38,12 @@ class Gcnn(Architecture):
 
     def leaf_probe(self, branches: Sequence[Branch]) -> Array:
         # Keras is loaded only once the options and the collection have been checked.
-        from leafid_trainer.building import shapes
+        from leafid_trainer.networks.building import shapes
 
         stages, shape = {each.name for each in self.whole_leaf_stages()}, shapes(all_nodes(branches), _SIDE)
         read = np.concatenate([np.full(shape[each.output][-1], each.name in stages) for each in branches] + [[True]])
         probe = np.zeros(len(read), np.float32)
-        probe[read] = load_file(_SHIPPED / "leafness.safetensors")[str(sum(each.name in stages for each in branches))]
+        probe[read] = load_file(FOLDER / "leafness.safetensors")[str(sum(each.name in stages for each in branches))]
         return probe
 
     def first_network(self) -> list[Branch]:
@@ -62,7 +61,7 @@ def _as_one(stages: Sequence[Branch]) -> Branch:
 
 
 def _stages(view: str, pixels: str, nodes: list[Node]) -> list[Branch]:
-    weights: Any = safe_open(_SHIPPED / f"{view}-branches.safetensors", "numpy")
+    weights: Any = safe_open(FOLDER / f"{view}-branches.safetensors", "numpy")
 
     def add_block(block: dict[str, Any], source: str) -> str:
         last = source

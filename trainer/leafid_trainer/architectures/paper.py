@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from leafid.locate import CropRule
+from leafid.model.locate import CropRule
 from leafid_trainer.architectures.base import Architecture
-from leafid_trainer.graph import Array, Branch, Node, constant_convolution, halving
-from leafid_trainer.options import Recipe, Rule
+from leafid_trainer.networks.graph import Array, Branch, Node, constant_convolution, halving
+from leafid_trainer.options import BackpropConfig, GrowthConfig
 
 _SIDE = 104
 _GREY = "grey"
@@ -98,8 +98,10 @@ class PaperGcnn(Architecture):
     input_side = _SIDE
     # The output layer reads each place of S2, so a round leaf, whose axis is chance, is left as it lies.
     crop_rule = CropRule(reach=2.8, turned_from=1.6)
-    rule = Rule(error_target=0.05, stall_speed=0.01, class_error=0.05, first_pictures=20, max_steps=4, max_branches=9)
-    recipe = Recipe(
+    rule = GrowthConfig(
+        error_target=0.05, stall_speed=0.01, class_error=0.05, first_pictures=20, max_steps=4, max_branches=9
+    )
+    recipe = BackpropConfig(
         loss="squared-error", learning_rate=0.001, output_gain=15, batch=32, step_pictures=4000, anneal=True
     )
     copies = 10

@@ -1,6 +1,6 @@
 """Adapts the first stages of MobileNetV4 to leaves, without labels. The result is where `gcnn` branches start.
 
-The student sees a restaged leaf and has two teachers who see it clean. Its own former self keeps what ImageNet taught,
+The student sees a augmented leaf and has two teachers who see it clean. Its own former self keeps what ImageNet taught,
 which a few thousand leaves would otherwise overwrite. DINOv2 adds what tells leaves apart.
 """
 
@@ -21,13 +21,13 @@ from timm.layers import BatchNormAct2d
 from torch import nn
 from tqdm import tqdm
 
-from leafid.frames import Box, Pixels, crop
-from leafid.locate import CropRule
+from leafid.inputs.frames import Box, Pixels, crop
+from leafid.model.locate import CropRule
 from leafid.parallel import in_parallel
 from leafid_trainer.architectures.gcnn import Gcnn
+from leafid_trainer.augment.scenes import Scene, augment
 from leafid_trainer.pretraining.pool import Specimen, read_photos, read_specimens, shared_rows
 from leafid_trainer.pretraining.teacher import PIXEL_DEVIATION, PIXEL_MEAN, ask_teacher, on_plain_sheet, true_box
-from leafid_trainer.scenes import Staging, restage
 
 STUDENT = "mobilenetv4_conv_small.e2400_r224_in1k"
 _CROP = Gcnn.input_side
@@ -85,12 +85,10 @@ def _stage_maps(stages: Any, views: Pixels, device: str) -> list[Any]:
     return [each.float() for each in maps[1:]]
 
 
-def _example(
-    specimen: Specimen, clean: Pixels, random: np.random.Generator, staging: Staging, lesson: Lesson
-) -> Pixels:
-    """(restaged, clean) x the lesson's cuts, all in register."""
-    frame, pose = restage(specimen.picture, specimen.mask, random, staging)
-    blade = None if specimen.blade is None else cv2.warpAffine(specimen.blade, pose, staging.size)
+def _example(specimen: Specimen, clean: Pixels, random: np.random.Generator, scene: Scene, lesson: Lesson) -> Pixels:
+    """(augmented, clean) x the lesson's cuts, all in register."""
+    frame, pose = augment(specimen.picture, specimen.mask, random, scene)
+    blade = None if specimen.blade is None else cv2.warpAffine(specimen.blade, pose, scene.size)
     box = true_box(blade, frame.shape, CropRule())
     # A locator errs a little.
     error = np.eye(3) + np.vstack([random.normal(0, 0.045, (2, 3)), np.zeros(3)])
@@ -124,19 +122,19 @@ def distil(
     optimizer = torch.optim.Adam([{"params": part.to(device).parameters()} for part in parts], fused=True)
     rates = [lesson.rate, _NEW_LAYER_RATE]
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rates, steps, pct_start=0.15, cycle_momentum=False)
-    staging, clean = Staging((288, 288), (0.65, 1.0), photos), [on_plain_sheet(specimen, 240) for specimen in specimens]
+    scene, clean = Scene((288, 288), (0.65, 1.0), photos), [on_plain_sheet(specimen, 240) for specimen in specimens]
     odds = np.ones(len(specimens))
     odds[[index for index, each in enumerate(specimens[: -len(photos)]) if each.mask is None]] = lesson.photo_weight
 
     def batch(step: int) -> tuple[NDArray[Any], Pixels]:
         random = np.random.default_rng(step)
         chosen = random.choice(len(specimens), lesson.batch, p=odds / odds.sum())
-        examples = np.stack([_example(specimens[index], clean[index], random, staging, lesson) for index in chosen], 2)
+        examples = np.stack([_example(specimens[index], clean[index], random, scene, lesson) for index in chosen], 2)
         return chosen, examples.reshape(2, -1, lesson.side, lesson.side, 3)
 
     progress = tqdm(in_parallel(batch, range(steps)), "Distilling", steps, disable=None)
-    for chosen, (restaged_views, clean_views) in progress:
-        found = _stage_maps(student, restaged_views, device)
+    for chosen, (augmented_views, clean_views) in progress:
+        found = _stage_maps(student, augmented_views, device)
         with torch.no_grad():
             wanted = _stage_maps(former, clean_views, device)
         drifts = [

@@ -7,18 +7,19 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from tqdm import tqdm
 
-from leafid.frames import Pixels, RgbFrame
-from leafid.locate import Cropper, CropRule, shipped_locator
+from leafid.inputs.frames import Pixels, RgbFrame
+from leafid.model.locate import Cropper, CropRule
 from leafid.parallel import in_parallel, per_thread
 from leafid_trainer.architectures.gcnn import Gcnn
-from leafid_trainer.backdrops import any_backdrop, turned
-from leafid_trainer.cutout import Mask
-from leafid_trainer.graph import PIXELS, all_nodes
-from leafid_trainer.maps import forward_pass
+from leafid_trainer.augment.backdrops import any_backdrop, turned
+from leafid_trainer.augment.cutout import Mask
+from leafid_trainer.augment.scenes import Scene, augment, expose
+from leafid_trainer.learning.feature_cache import forward_pass
+from leafid_trainer.networks.graph import PIXELS, all_nodes
 from leafid_trainer.options import Options
 from leafid_trainer.pretraining.pool import Specimen
-from leafid_trainer.run import pack_arrays
-from leafid_trainer.scenes import Staging, expose, restage
+from leafid_trainer.runs.run import pack_arrays
+from leafid_trainer.weights import shipped_locator
 
 _SIDE = 256
 _INVERSE_PENALTY = 0.01
@@ -38,35 +39,35 @@ def _silhouette(random: np.random.Generator) -> Mask:
     return mask
 
 
-def _other_thing(random: np.random.Generator, staging: Staging) -> Pixels:
-    photo, choice = staging.photos[int(random.integers(len(staging.photos)))], random.random()
+def _other_thing(random: np.random.Generator, scene: Scene) -> Pixels:
+    photo, choice = scene.photos[int(random.integers(len(scene.photos)))], random.random()
     if choice < 0.45:
-        return restage(photo, None, random, staging)[0]
+        return augment(photo, None, random, scene)[0]
     if choice < 0.6:
-        return expose(any_backdrop(random, staging.size, staging.photos), random)
+        return expose(any_backdrop(random, scene.size, scene.photos), random)
     surface = turned(random, photo, (_SIDE, _SIDE))
     if choice > 0.8:
         skin = random.uniform(0.3, 1) * np.array([240, 185, 160])
         surface = (0.85 * skin + 0.15 * surface).astype(np.uint8)
-    return restage(surface, _silhouette(random), random, staging)[0]
+    return augment(surface, _silhouette(random), random, scene)[0]
 
 
 def train_leafness(specimens: Sequence[Specimen], photos: Sequence[Pixels], scenes: int) -> bytes:
     """A logistic regression on the first one, two, three and four stages of the whole-leaf view."""
-    gcnn, staging = Gcnn(Options()), Staging(photos=photos)
+    gcnn, scene = Gcnn(Options()), Scene(photos=photos)
     cropper = per_thread(lambda: Cropper(gcnn.input_side, shipped_locator(), CropRule()))
 
     def example(number: int) -> list[Pixels]:
         random, leaf = np.random.default_rng(number), specimens[number // 2 % len(specimens)]
         if number % 2:
-            frame = leaf.picture if random.random() < 0.3 else restage(leaf.picture, leaf.mask, random, staging)[0]
+            frame = leaf.picture if random.random() < 0.3 else augment(leaf.picture, leaf.mask, random, scene)[0]
         else:
-            frame = _other_thing(random, staging)
+            frame = _other_thing(random, scene)
         return [cropper()(RgbFrame(frame))[0]]
 
     stages = gcnn.whole_leaf_stages()
     forward = forward_pass(all_nodes(stages), {PIXELS: (gcnn.input_side,) * 2 + (3,)}, [each.output for each in stages])
-    maps = list(tqdm(forward(in_parallel(example, range(scenes))), "Staging", scenes, disable=None))
+    maps = list(tqdm(forward(in_parallel(example, range(scenes))), "Drawing scenes", scenes, disable=None))
     probes = {}
     for count in range(1, len(stages) + 1):
         features = np.stack([np.concatenate(each[:count], axis=None) for each in maps])

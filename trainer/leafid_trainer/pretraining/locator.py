@@ -11,11 +11,11 @@ from keras import layers, ops
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from leafid.frames import Pixels, crop
+from leafid.inputs.frames import Pixels, crop
 from leafid.parallel import in_parallel
-from leafid_trainer.backdrops import any_backdrop
+from leafid_trainer.augment.backdrops import any_backdrop
+from leafid_trainer.augment.scenes import Scene, augment, expose
 from leafid_trainer.pretraining.pool import Specimen
-from leafid_trainer.scenes import Staging, expose, restage
 
 SIDE = 64
 _MASK_SIDE = 32
@@ -65,11 +65,11 @@ def _example(
     if choice < 0.07:
         frame = expose(any_backdrop(random, size, photos), random)
     elif choice < 0.11 and foliage:
-        frame = restage(foliage[int(random.integers(len(foliage)))], None, random, Staging(size))[0]
+        frame = augment(foliage[int(random.integers(len(foliage)))], None, random, Scene(size))[0]
     elif choice < 0.22:
         frame, blade = expose(crop(picture, None, SIDE), random), leaf.blade
     else:
-        frame, pose = restage(picture, leaf.mask, random, Staging(size, (0.25, 1.15), photos))
+        frame, pose = augment(picture, leaf.mask, random, Scene(size, (0.25, 1.15), photos))
         blade = cv2.warpAffine(leaf.blade, pose, size)
     frame = crop(frame, None, SIDE)
     if random.random() < 0.05:
@@ -91,7 +91,9 @@ def train_locator(
     leaves = [specimen for specimen in specimens if specimen.mask is not None]
     foliage = [specimen.picture for specimen in specimens if specimen.mask is None and _is_foliage(specimen.picture)]
     examples = in_parallel(lambda seed: _example(seed, leaves, foliage, photos), range(scenes))
-    frames, masks = (np.stack(part) for part in zip(*tqdm(examples, "Staging", scenes, disable=None), strict=True))
+    frames, masks = (
+        np.stack(part) for part in zip(*tqdm(examples, "Drawing scenes", scenes, disable=None), strict=True)
+    )
 
     def batches() -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
         random = np.random.default_rng(0)

@@ -7,11 +7,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from leafid.collection import Row, read_collection
-from leafid.frames import Pixels
+from leafid.inputs.collection import Row, read_collection
+from leafid.inputs.frames import Pixels
+from leafid.inputs.pictures import find_pictures, read_picture
 from leafid.parallel import in_parallel
-from leafid.pictures import find_pictures, read_picture
-from leafid_trainer.cutout import Mask, cut_out
+from leafid_trainer.augment.cutout import Mask, cut_out
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import torch
 from tqdm import tqdm
 from transformers import AutoModel
 
-from leafid.frames import Box, Pixels, crop
-from leafid.locate import CropRule, box_around
-from leafid_trainer.cutout import Mask
+from leafid.inputs.frames import Box, Pixels, crop
+from leafid.model.locate import CropRule, box_around
+from leafid_trainer.augment.cutout import Mask
 from leafid_trainer.pretraining.pool import Specimen
 
 TEACHER = "facebook/dinov2-small"

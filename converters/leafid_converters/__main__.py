@@ -1,3 +1,0 @@
-from leafid_converters.cli import trainer_main
-
-trainer_main()

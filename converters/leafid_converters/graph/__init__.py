@@ -1,0 +1,1 @@
+"""From a run's nodes to a TFLite graph."""

@@ -1,0 +1,1 @@
+"""Keeps a network's accuracy in int8."""

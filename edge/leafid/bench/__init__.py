@@ -1,0 +1,1 @@
+"""Measures models: accuracy on labelled pictures, and time on this device."""

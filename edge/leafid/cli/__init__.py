@@ -1,0 +1,1 @@
+"""The `leafid` command."""

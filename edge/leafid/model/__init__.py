@@ -1,0 +1,1 @@
+"""The model file, and the way from a frame to an answer."""

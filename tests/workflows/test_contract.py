@@ -1,0 +1,82 @@
+"""Every architecture goes the same way: grow, convert, identify, camera, bench."""
+
+import numpy as np
+import pytest
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter
+
+import leafid_converters
+import leafid_trainer
+from leafid import Identifier
+from leafid.model.file import read_model
+from leafid_converters.graph.splice import unpack
+from leafid_trainer.architectures import ARCHITECTURES
+from leafid_trainer.options import Options
+from tests.helpers import SPECIES, call, json_lines, name_of, new_leaf, write_video
+
+SHORT = {"max_steps": 3, "step_pictures": 1000, "batch": 32}
+SMALL_TREE = {"filters": (8, 8), "dense": (32,), "learning_rate": 0.01}
+
+
+@pytest.fixture(scope="module", params=ARCHITECTURES)
+def converted(request, leaves, tmp_path_factory):
+    architecture = ARCHITECTURES[request.param](Options(request.param))
+    settings = (SHORT if architecture.recipe else {}) | (SMALL_TREE if architecture.shape else {})
+    count = len(architecture.first_network()) + 1
+    run = leafid_trainer.grow(
+        leaves,
+        tmp_path_factory.mktemp("run"),
+        arch=request.param,
+        pslm=False,
+        min_branches=count,
+        max_branches=count,
+        **settings,
+    )
+    return run, leafid_converters.convert(run, run.folder / "ladder", int8=True)
+
+
+def test_every_rung_is_written_and_keeps_its_accuracy(converted):
+    run, ladder = converted
+    assert [rung.branches for rung in ladder.rungs if rung.path] == [rung["branches"] for rung in run.rungs]
+    for rung, trained in zip(ladder.rungs, run.rungs, strict=True):
+        assert rung.float_top1 == pytest.approx(trained["validation_top1"], abs=0.06)
+        assert rung.converted_top1 == pytest.approx(rung.float_top1, abs=0.12)
+
+
+def test_the_runtime_names_leaves_with_it(converted, tmp_path):
+    top = converted[1].rungs[-1].path
+    leaves = [(species, new_leaf(species, seed)) for species in SPECIES for seed in range(500, 505)]
+    identifier = Identifier(top)
+    assert np.mean(
+        [identifier.identify(leaf).candidates[0].label == name_of(species) for species, leaf in leaves]
+    ) > 2 / len(SPECIES)
+    video = write_video(tmp_path / "clip.avi", [leaf for _, leaf in leaves])
+    assert len(json_lines(call("leafid", "camera", "--model", top, "--source", video, "--json"))) == len(leaves)
+    assert json_lines(call("leafid", "bench", top, "--json", "--out", tmp_path))[0]["rungs"][0]["p50_ms"] > 0
+
+
+def test_the_graph_is_lean_and_xnnpack_takes_every_convolution(converted):
+    content = read_model(converted[1].rungs[-1].path).graph
+    model, codes = unpack(content), schema.BuiltinOperator
+    (graph,) = model.subgraphs
+    kinds = [model.operatorCodes[operator.opcodeIndex].builtinCode for operator in graph.operators]
+    convolutions = [i for i, kind in enumerate(kinds) if kind in (codes.CONV_2D, codes.DEPTHWISE_CONV_2D)]
+    assert not {codes.CUSTOM, codes.PAD, codes.SHAPE} & set(kinds)
+    assert codes.MUL not in kinds[: convolutions[0]]
+    assert {graph.tensors[graph.operators[i].inputs[0]].type for i in convolutions} == {schema.TensorType.INT8}
+    squashed = [graph.operators[i].inputs[0] for i, kind in enumerate(kinds) if kind == codes.TANH]
+    assert all(graph.tensors[index].quantization.scale[0] < 0.03 for index in squashed)
+
+    interpreter = Interpreter(model_content=content)
+    interpreter.allocate_tensors()
+    (given,) = interpreter.get_input_details()
+    assert (given["dtype"], given["shape_signature"][0], given["quantization"]) == (np.uint8, 1, (1, 0))
+    # Whatever the delegate takes vanishes inside it: walk back from the output through what is left to run.
+    makers = {tensor: op for op in interpreter._get_ops_details() for tensor in op["outputs"]}
+    running, wanted = set(), list(graph.outputs)
+    while wanted:
+        if (op := makers.get(wanted.pop())) and (op["index"], op["op_name"]) not in running:
+            running.add((op["index"], op["op_name"]))
+            wanted += list(op["inputs"])
+    assert "DELEGATE" in {name for _, name in running}
+    assert not {index for index, _ in running} & set(convolutions)

@@ -1,0 +1,1 @@
+"""Data augmentation: each picture in other poses, on other backgrounds and in other light."""

@@ -1,0 +1,60 @@
+"""Draws what a leaf may lie on: sheets of any colour, and patterned surfaces."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from leafid.inputs.frames import Pixels
+
+_PATTERN_SIDE = 160
+
+
+def _colour(random: np.random.Generator, most_saturation: float) -> Pixels:
+    saturation = random.uniform(0, most_saturation) * 255
+    hsv = np.array([[[random.uniform(0, 180), saturation, 255 * random.uniform(0.02, 1) ** 0.4]]], np.uint8)
+    return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB)
+
+
+def sheet(random: np.random.Generator, size: tuple[int, int]) -> Pixels:
+    """An unevenly lit sheet, `size` = (width, height). Most are pale, as most paper is."""
+    colour = _colour(random, 0.25 if random.random() < 0.55 else 1.0)
+    light = random.uniform(0.85, 1.05, (2, 2, 1))
+    return cv2.resize((colour * light).clip(0, 255).astype(np.uint8), size)
+
+
+def pattern(random: np.random.Generator, size: tuple[int, int]) -> Pixels:
+    """Grain, weave or blotches in a few colours, like wood, cloth or stone."""
+    side = _PATTERN_SIDE
+    field = np.zeros((side, side), np.float32)
+    for _ in range(3):
+        cells = np.exp(random.uniform(np.log(3), np.log(side), 2)).astype(int)
+        if random.random() < 0.6:
+            cells[1] = cells[0]
+        noise = random.standard_normal(cells, np.float32) * np.float32(random.uniform(0.2, 1))
+        field += cv2.resize(noise, (side, side), interpolation=int(random.choice([cv2.INTER_CUBIC, cv2.INTER_NEAREST])))
+    shades = cv2.normalize(field, np.empty(0), 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
+    colours = np.vstack([_colour(random, 0.9) for _ in range(random.integers(2, 5))])
+    return turned(random, cv2.applyColorMap(shades, cv2.resize(colours, (1, 256))), size)
+
+
+def turned(random: np.random.Generator, photo: Pixels, size: tuple[int, int]) -> Pixels:
+    """A part of a photo at any angle."""
+    height, width = photo.shape[:2]
+    zoom = max(size) / min(height, width) * random.uniform(0.7, 1.6)
+    matrix = cv2.getRotationMatrix2D((width / 2, height / 2), random.uniform(0, 360), zoom)
+    matrix[:, 2] += (np.array(size) - (width, height)) / 2
+    return cv2.warpAffine(photo, matrix, size, borderMode=cv2.BORDER_REFLECT)
+
+
+def any_backdrop(random: np.random.Generator, size: tuple[int, int], photos: Sequence[Pixels] = ()) -> Pixels:
+    """A sheet, a pattern, or one of `photos` with its colours shuffled."""
+    choice = random.random()
+    if choice < (0.3 if photos else 0.55):
+        return sheet(random, size)
+    if choice < 0.42 or not photos:
+        return pattern(random, size)
+    photo = photos[int(random.integers(len(photos)))]
+    if random.random() < 0.5:
+        photo = cv2.transform(photo, np.eye(3)[random.permutation(3)])
+    return turned(random, photo, size)

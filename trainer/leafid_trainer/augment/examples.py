@@ -1,0 +1,68 @@
+"""The crops that a network learns from: each picture as it is, then augmented copies of it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from leafid.inputs.frames import Pixels, RgbFrame, crop
+from leafid.model.locate import Cropper, CropRule
+from leafid.parallel import in_parallel, per_thread
+from leafid_trainer.augment.scenes import Scene, augment, expose
+from leafid_trainer.data.store import Store
+
+VALIDATION_COPIES = 3
+"""A picture is judged as it is and in two augmentations, so that decisions also hold behind a camera."""
+_UNCROPPED_COPY = 5
+_UNCROPPED_EVERY = 8
+
+
+@dataclass(frozen=True)
+class Cropping:
+    """All that decides what a run's crops look like."""
+
+    side: int
+    locator: bytes | None
+    rule: CropRule
+    restages: bool
+    seed: int
+
+
+class Examples:
+    """Makes crops through the device's own locate-and-crop code. A crop depends only on picture, copy and seed."""
+
+    def __init__(self, store: Store, cropping: Cropping) -> None:
+        self.store, self.side, self._cropping = store, cropping.side, cropping
+        self._cropper = per_thread(lambda: Cropper(cropping.side, cropping.locator, cropping.rule))
+
+    def crops(self, wanted: Sequence[tuple[int, range]]) -> Iterator[Pixels]:
+        """For each picture and range of copies, those crops as one batch. Copy 0 is the picture as it is."""
+        return in_parallel(lambda request: self._copies(*request), wanted)
+
+    def _copies(self, index: int, copies: range) -> Pixels:
+        picture, mask = self.store.read(index)
+        key, crops = int(self.store.entries[index].key, 16), []
+        plain, locates = self._cropper()(RgbFrame(picture))[0], self._cropping.locator is not None
+        for copy in copies:
+            random = np.random.default_rng([self._cropping.seed, key, copy])
+            if copy == 0:
+                crops.append(plain)
+            elif not locates:
+                crops.append(_nudged(plain, random, self.side // 10))
+            elif not self._cropping.restages:
+                crops.append(_nudged(plain, random, self.side // 50))
+            elif copy % _UNCROPPED_EVERY == _UNCROPPED_COPY:
+                # This is what the network sees where the locator finds nothing, or a client has no locator.
+                crops.append(expose(crop(picture, None, self.side), random))
+            else:
+                crops.append(self._cropper()(RgbFrame(augment(picture, mask, random, Scene())[0]))[0])
+        return np.stack(crops)
+
+
+def _nudged(picture: Pixels, random: np.random.Generator, reach: int) -> Pixels:
+    """Shifted, and mirrored half of the time."""
+    side, mirror = len(picture), random.choice([1, -1])
+    shift_x, shift_y = random.integers(-reach, reach + 1, 2)
+    matrix = np.array([[mirror, 0, shift_x + (side - 1) * (mirror < 0)], [0, 1, shift_y]], np.float64)
+    return cv2.warpAffine(picture, matrix, (side, side), flags=cv2.INTER_NEAREST, borderMode=cv2.BORDER_REFLECT)

@@ -1,0 +1,1 @@
+"""The user's pictures: decoded once, checked for duplicates, and split for validation."""

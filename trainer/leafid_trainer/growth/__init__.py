@@ -1,0 +1,1 @@
+"""Grows a network branch by branch. Start with `algorithms`."""

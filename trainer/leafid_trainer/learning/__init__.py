@@ -1,0 +1,1 @@
+"""Fits weights: branches by back-propagation, and output layers in closed form."""

@@ -1,0 +1,1 @@
+"""Networks as plain data, and how Keras builds and runs them."""

@@ -1,0 +1,1 @@
+"""The run folder, while it is trained and once it is finished."""

@@ -1,0 +1,3 @@
+from leafid_workflows.cli.main import trainer_main
+
+trainer_main()

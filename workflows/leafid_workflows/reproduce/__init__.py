@@ -1,0 +1,1 @@
+"""Reproduces the two papers. Every figure is measured on converted models."""
