@@ -12,10 +12,11 @@ from benchmarks.common import folders, int8_model, scored, trained, write_list
 from leafid import Identifier, SteadyIdentifier
 from leafid.bench.evaluation import evaluate, figures_table
 from leafid.inputs.collection import read_collection, rows_to_score
+from leafid.inputs.folders import find_pictures
 from leafid.inputs.frames import Pixels
-from leafid.inputs.pictures import find_pictures, read_picture
+from leafid.inputs.pictures import read_picture
 from leafid.messages import percent, table
-from leafid.model.file import ladder_paths
+from leafid.model.ladder import ladder_paths
 from leafid_converters import convert
 
 

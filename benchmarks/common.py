@@ -13,9 +13,10 @@ from typing import Any
 from leafid.bench.evaluation import evaluate
 from leafid.bench.timing import FRAMES_PER_TURN
 from leafid.inputs.collection import Row, read_collection, rows_to_score
+from leafid.inputs.folders import find_pictures
 from leafid.inputs.frames import Pixels
-from leafid.inputs.pictures import find_pictures, read_picture
-from leafid.model.file import RECOMMENDED_FILE
+from leafid.inputs.pictures import read_picture
+from leafid.model.ladder import RECOMMENDED_FILE
 from leafid_converters import convert
 from leafid_trainer import Run, grow
 

@@ -16,10 +16,10 @@ from benchmarks.peers import MOBILENET_V2, trained_peer
 from leafid import Identifier, SteadyIdentifier, YuvFrame
 from leafid.bench.timing import FRAME_SIZE, interleaved_ms
 from leafid.cameras.live import newest_frames
+from leafid.inputs.folders import find_pictures
 from leafid.inputs.frames import Pixels, RgbFrame
-from leafid.inputs.pictures import find_pictures
 from leafid.messages import table
-from leafid.model.file import ladder_paths
+from leafid.model.ladder import ladder_paths
 
 PHOTOS = 200
 VIDEO_FRAMES = 18_000

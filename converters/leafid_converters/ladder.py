@@ -1,27 +1,24 @@
-"""Converts every rung of a run, recommends one, and writes them together."""
+"""Converts every rung of a run, makes the early-exit model, and writes them together."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
 from tqdm import tqdm
 
 from leafid.errors import LeafidError
-from leafid.files import write_together
 from leafid.messages import percent, table
-from leafid.model.file import MARKER, RECOMMENDED_FILE, RUNG_PATTERN, rung_file
+from leafid.model.file import ModelFile, Stage
+from leafid.model.ladder import RECOMMENDED_FILE, rung_file
+from leafid_converters.folder import earlier_ladder, write_ladder
 from leafid_trainer.networks.backend import load_tensorflow_keras
-from leafid_trainer.networks.graph import Array
+from leafid_trainer.runs.locking import locked
 from leafid_trainer.runs.run import Run
 
 if TYPE_CHECKING:
-    from leafid_converters.rung import ConvertedRung
+    from leafid_converters.verify.comparison import ConvertedRung
 
-_STANDARD_ERRORS = 2.0
-# A paired test can detect gaps in squared error that are worth less than one misnamed picture in 300.
-_NEGLIGIBLE = 0.003
 _WAYS_ON = "convert with --float16 instead, or grow the run again with more pictures"
 
 
@@ -43,8 +40,11 @@ class Rung:
 @dataclass(frozen=True)
 class Ladder:
     model: Path
-    """The recommended rung's copy."""
+    """The file to use: it goes up the ladder only as far as a frame needs."""
     rungs: list[Rung]
+    stages: list[Stage]
+    validation_top1: float
+    """Both of `model`."""
 
     def table(self) -> str:
         rows = [
@@ -58,23 +58,16 @@ class Ladder:
             for rung in self.rungs
         ]
         header = ["branches", "kB", "validation before", "after", "method"]
-        return f"{table(header, rows)}\n\n* the recommended rung, also written as {self.model}"
+        shares = ", ".join(f"{stage.validation_share:.0%} at rung {stage.branches}" for stage in self.stages)
+        return (
+            f"{table(header, rows)}\n\n* {self.model} goes this far where it is unsure. "
+            f"It names {percent(self.validation_top1)} of the validation pictures, and answers {shares}."
+        )
 
     def refusal(self) -> str:
         """Which rungs were not written and why; empty where all were."""
         losses = [f"rung {rung.branches} loses {100 * rung.loss:.1f} points" for rung in self.rungs if not rung.path]
         return f"not written, since no repair helped: {', '.join(losses)} on validation; {_WAYS_ON}" if losses else ""
-
-
-def recommended(errors: Sequence[Array]) -> int:
-    """The first rung, and so the fastest, whose validation errors a paired test cannot tell from the best rung's."""
-    best = min(errors, key=np.mean)
-    gaps = [each - best for each in errors]
-    return next(
-        i
-        for i, gap in enumerate(gaps)
-        if gap.mean() <= max(_NEGLIGIBLE, _STANDARD_ERRORS * gap.std() / np.sqrt(len(gap)))
-    )
 
 
 def convert(
@@ -94,37 +87,43 @@ def convert(
         raise LeafidError("--float16 cannot go with --int8 or --qat: choose one")
     precision = "int8" if int8 or qat else "float16" if float16 else "float32"
     run, out = run if isinstance(run, Run) else Run.open(run), Path(out)
-    out.mkdir(parents=True, exist_ok=True)
-    earlier = [*out.glob(RUNG_PATTERN), *out.glob(RECOMMENDED_FILE)]
-    if foreign := [path for path in earlier if MARKER.encode() not in path.read_bytes()]:
-        raise LeafidError(f"{foreign[0]} is not leafid's, and would be replaced: move it, or give --out another folder")
+    with locked(out, "conversion"):
+        earlier_ladder(out)
+        load_tensorflow_keras()
+        from leafid_converters.early_exit import best_student, with_early_exit
+        from leafid_converters.rung import RungConverter
+        from leafid_converters.teacher_rung import convert_teacher
+        from leafid_converters.verify.data import VerificationData
 
-    load_tensorflow_keras()
-    from leafid_converters.rung import RungConverter
-    from leafid_converters.verify.data import VerificationData
+        data = VerificationData(run)
+        with tqdm(desc="Converting", total=len(run.rungs), unit="rung", leave=False, disable=None) as progress:
+            converted = []
+            for rung in run.student_rungs:
+                converted.append(RungConverter(run, rung, data, precision, fuse).convert(qat))
+                progress.update()
+            if not (students := [each for each in converted if not each.refused]):
+                raise LeafidError(_described(converted, None, out).refusal())
+            teacher = convert_teacher(run, best_student(students), data) if run.teacher else None
+        converted += filter(None, [teacher])
+        model = with_early_exit(students, None if teacher and teacher.refused else teacher)
+        files = {rung_file(each.branches): each.model.to_bytes() for each in converted if not each.refused}
+        write_ladder(out, files, model.to_bytes())
+    return _described(converted, model, out)
 
-    data = VerificationData(run)
-    rungs = tqdm(run.rungs, "Converting", unit="rung", leave=False, disable=None)
-    return _write([RungConverter(run, rung, data, precision, fuse).convert(qat) for rung in rungs], out, earlier)
 
-
-def _write(converted: Sequence["ConvertedRung"], out: Path, earlier: Sequence[Path]) -> Ladder:
-    sound = [rung for rung in converted if not rung.refused]
-    chosen = sound[recommended([rung.errors for rung in sound])] if sound else None
-    rungs: list[Rung] = []
-    files: dict[Path, bytes] = {}
-    for rung in converted:
-        branches, content = rung.model.settings.branches, rung.model.to_bytes()
-        path = None if rung.refused else out / rung_file(branches)
-        before, after = (float(right[:, 0].mean()) for right in (rung.comparison.before, rung.comparison.after))
-        rungs.append(
-            Rung(branches, path, len(content), before, after, rung.comparison.loss, rung.method, rung is chosen)
+def _described(converted: Sequence["ConvertedRung"], model: ModelFile | None, out: Path) -> Ladder:
+    rungs = [
+        Rung(
+            branches=rung.branches,
+            path=None if rung.refused else out / rung_file(rung.branches),
+            size_bytes=len(rung.model.to_bytes()),
+            float_top1=float(rung.comparison.before[:, 0].mean()),
+            converted_top1=float(rung.comparison.after[:, 0].mean()),
+            loss=rung.comparison.loss,
+            method=rung.method,
+            recommended=model is not None and rung.branches == model.settings.branches,
         )
-        files |= {path: content} if path else {}
-    ladder = Ladder(out / RECOMMENDED_FILE, rungs)
-    if chosen is None:
-        raise LeafidError(ladder.refusal())
-    write_together(files | {ladder.model: chosen.model.to_bytes()})
-    for path in set(earlier) - {*files, ladder.model}:
-        path.unlink()
-    return ladder
+        for rung in converted
+    ]
+    stages, top1 = (model.settings.all_stages, model.settings.validation_top1) if model else ((), 0.0)
+    return Ladder(out / RECOMMENDED_FILE, rungs, list(stages), top1)

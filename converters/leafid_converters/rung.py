@@ -1,11 +1,11 @@
 """Converts one rung: verify, repair, or refuse."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import linalg
+from scipy.special import softmax
 
 from leafid.inputs.frames import Pixels
 from leafid.model.file import ModelFile, Settings
@@ -14,53 +14,22 @@ from leafid_converters.graph.parts import Parts
 from leafid_converters.graph.simplify import on_smallest_crop, simplified
 from leafid_converters.graph.splice import joined
 from leafid_converters.quantize.calibration import equalised, typical_crops
-from leafid_converters.verify.data import TOLERATED_LOSS, Comparison, VerificationData
-from leafid_trainer.learning.output_layer import OutputLayer, squared_errors
+from leafid_converters.quantize.refit import refitter
+from leafid_converters.verify.comparison import TOLERATED_LOSS, Comparison, ConvertedRung
+from leafid_converters.verify.data import VerificationData
+from leafid_trainer.learning.output_layer import OutputLayer
 from leafid_trainer.networks.building import multiply_adds
 from leafid_trainer.networks.graph import Array, rung_nodes
+from leafid_trainer.runs.records import Rung
 from leafid_trainer.runs.run import Run
-
-# In crops: how strongly a refit is held to the float layer.
-_REFIT_PRIOR = 300
-
-
-@dataclass(frozen=True)
-class ConvertedRung:
-    model: ModelFile
-    method: str
-    comparison: Comparison
-    """With the output layer that never saw the validation pictures; or of the file itself, where that fails."""
-    errors: Array
-    """The squared error of each validation picture, after conversion."""
-
-    @property
-    def refused(self) -> bool:
-        return self.comparison.surely_lost
-
-
-def refitter(wanted: Array, found: Array) -> Callable[[OutputLayer], OutputLayer]:
-    """A function that makes a layer give for the `found` features what it gave for the `wanted` ones."""
-    centre, drift = found.mean(axis=0), (wanted - found).mean(axis=0)
-    centred = (found - centre).astype(np.float64)
-    products = centred.T @ centred
-    spread = np.diag(products) / len(found)
-    factor = linalg.cho_factor(products + np.diag(_REFIT_PRIOR * (spread + 1e-3 * spread.mean() + 1e-9)))
-
-    def refit(layer: OutputLayer) -> OutputLayer:
-        change = linalg.cho_solve(factor, centred.T @ ((wanted - found - drift) @ layer.projection))
-        offset = layer.offset + drift @ layer.projection - centre @ change
-        return replace(
-            layer, projection=(layer.projection + change).astype(np.float32), offset=offset.astype(np.float32)
-        )
-
-    return refit
 
 
 class RungConverter:
-    def __init__(self, run: Run, rung: dict[str, Any], data: VerificationData, precision: str, fuse: bool) -> None:
+    def __init__(self, run: Run, rung: Rung, data: VerificationData, precision: str, fuse: bool) -> None:
         self._run, self._rung, self._data, self._precision = run, rung, data, precision
-        self._branches = count = rung["branches"]
-        self._nodes, self._side = on_smallest_crop(rung_nodes(run.branches[:count]), run.cropping.side)
+        count = rung["branches"]
+        self._branches = run.branches[:count]
+        self._nodes, self._side = on_smallest_crop(rung_nodes(self._branches), run.cropping.side)
         self._parts = Parts.of(simplified(self._nodes, fuse), self._side)
         self._validation = data.validation.thinned_to(self._side)
         self._held_out, self._final = (
@@ -94,7 +63,7 @@ class RungConverter:
 
     def _attempt(self, method: str, parts: Parts, calibration: Pixels) -> ConvertedRung:
         data, trunk = self._data, parts.export_trunk(self._precision, calibration)
-        metadata = classifier_metadata(f"leafid, {self._branches} branches")
+        metadata = classifier_metadata(f"leafid, {len(self._branches)} branches")
 
         def graph(output: Callable[[Any], Any]) -> bytes:
             return joined(trunk, parts.export_tail(output, self._precision), metadata)
@@ -116,16 +85,25 @@ class RungConverter:
         # The final layer has learned the validation pictures, so a twin without them gives the figures.
         _, scores, comparison = check(self._held_out)
         content, _, own = check(self._final)
-        shares = data.by_picture(scores)
-        errors = squared_errors(shares / np.maximum(shares.sum(axis=-1, keepdims=True), 1e-30), data.labels)
         model = ModelFile(self._settings(comparison), content, self._run.cropping.locator)
-        return ConvertedRung(model, method, own if own.surely_lost else comparison, errors)
+        return ConvertedRung(
+            model,
+            method,
+            own if own.surely_lost else comparison,
+            self._sharpened(data.by_picture(scores)),
+            data.errors(scores),
+        )
+
+    def _sharpened(self, outputs: Array) -> Array:
+        """The twin's outputs at the file's temperature."""
+        ours, theirs = (each.sharpness * np.linalg.norm(each.weights) for each in (self._final, self._held_out))
+        return np.asarray(softmax(ours / theirs * np.log(outputs + 1e-30), axis=-1), np.float32)
 
     def _settings(self, comparison: Comparison) -> Settings:
         return Settings(
             species=tuple(self._run.species),
             architecture=self._run.options.architecture,
-            branches=self._branches,
+            branches=len(self._branches),
             input_side=self._side,
             precision=self._precision,
             parameters=self._rung["parameters"],

@@ -3,14 +3,16 @@
 import os
 import re
 import shlex
+import tempfile
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import Any
 
-from leafid.bench.report import Report
+from leafid.bench.records import Device, Measurement, Times
 from leafid.errors import LeafidError
+from leafid.model.file import read_model
 from leafid_devices.programs import call, complaint
 
 BINARY_VARIABLE = "LEAFID_BENCHMARK_MODEL"
@@ -20,7 +22,7 @@ _NUMBER = r"([0-9.]+(?:e[+-]?[0-9]+)?)"
 _THERMAL_STATUS = (None, "light", "moderate", "severe", "critical", "emergency", "shutdown")
 
 
-def read_times(output: str) -> dict[str, Any]:
+def read_times(output: str) -> Times:
     """A rung's fields from what either generation of the tool prints."""
 
     def last(pattern: str, scale: float = 1) -> float | None:
@@ -41,7 +43,19 @@ def read_times(output: str) -> dict[str, Any]:
     }
 
 
-def measure(serial: str, rungs: Sequence[Path], threads: int) -> Report:
+def _in_turn(graphs: Sequence[Times]) -> Times:
+    """The times of graphs that run one after another. Percentiles do not add up."""
+    if len(graphs) == 1:
+        return graphs[0]
+    return {
+        **graphs[-1],
+        "network_mean_ms": round(sum(each["network_mean_ms"] for each in graphs), 4),
+        "network_p50_ms": None,
+        "network_p95_ms": None,
+    }
+
+
+def measure(serial: str, rungs: Sequence[Path], threads: int) -> Measurement:
     """An empty serial means the one phone that is plugged in."""
 
     def adb(*arguments: str) -> str:
@@ -60,28 +74,34 @@ def measure(serial: str, rungs: Sequence[Path], threads: int) -> Report:
             f"the phone has no {_ON_DEVICE}: push TFLite's benchmark_model there, or set {BINARY_VARIABLE} to it"
         )
     binary, times = f"{folder}/benchmark_model" if supplied else _ON_DEVICE, []
+
+    @cache
+    def time_graph(graph: bytes) -> Times:
+        with tempfile.TemporaryDirectory() as local:
+            (path := Path(local, "rung.tflite")).write_bytes(graph)
+            adb("push", str(path), f"{folder}/{path.name}")
+        options = f"--graph={folder}/{path.name}", f"--num_threads={threads}", f"--num_runs={_RUNS}"
+        return read_times(shell(binary, *options))
+
     shell("mkdir", folder)
     try:
         if supplied:
             adb("push", str(Path(supplied).resolve()), binary)
         shell("chmod", "+x", binary)
-        for path in rungs:
-            adb("push", str(path.resolve()), f"{folder}/rung.tflite")
-            times.append(
-                read_times(
-                    shell(binary, f"--graph={folder}/rung.tflite", f"--num_threads={threads}", f"--num_runs={_RUNS}")
-                )
-            )
+        for model in map(read_model, rungs):
+            times.append(_in_turn([time_graph(model.graph_of(stage)) for stage in model.settings.all_stages]))
     finally:
         with suppress(LeafidError):
             shell("rm", "-r", folder)
     health = shell("sh", "-c", "dumpsys battery; dumpsys thermalservice; true")
     tenths, status = (re.search(rf"{field}: ([0-9]+)", health) for field in (r"\btemperature", "Thermal Status"))
-    device = {
+    device: Device = {
         "name": name,
         "system": "Android",
         "runtime": "benchmark_model",
-        "temperature_c": tenths and int(tenths[1]) / 10,
-        "throttling": status and [f"{level} throttling" for level in [_THERMAL_STATUS[int(status[1])]] if level],
+        "temperature_c": int(tenths[1]) / 10 if tenths else None,
+        "throttling": [f"{level} throttling" for level in [_THERMAL_STATUS[int(status[1])]] if level]
+        if status
+        else None,
     }
     return {"device": device, "timed": "the network alone, by benchmark_model, one rung after another", "rungs": times}

@@ -8,9 +8,9 @@ import tarfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from leafid.bench.report import Report
+from leafid.bench.records import Measurement
 from leafid.errors import LeafidError
-from leafid.model.file import rung_file
+from leafid.model.ladder import rung_file
 from leafid_devices.programs import call, complaint
 
 _ADDRESS = re.compile(r"(?P<login>(\w[\w.-]*@)?(\w[\w.-]*|\[[0-9a-fA-F:]+\])(:[0-9]+)?)(?P<program>/.*)?")
@@ -24,7 +24,7 @@ tar -xmf - -C "$folder" && "$0" bench "$folder" --json --threads "$1"
 """
 
 
-def measure(address: str, rungs: Sequence[Path], threads: int) -> Report:
+def measure(address: str, rungs: Sequence[Path], threads: int) -> Measurement:
     """Copy the rungs, time them there, and remove them, all in one connection that the user's ssh set-up governs."""
     if not (match := _ADDRESS.fullmatch(address)):
         raise LeafidError(
@@ -48,5 +48,5 @@ def measure(address: str, rungs: Sequence[Path], threads: int) -> Report:
     if finished.returncode:
         raise LeafidError(f"the benchmark failed on {login}: {complaint(finished)}")
     # A login script may print before the report does.
-    report: Report = json.loads(finished.stdout.splitlines()[-1])
-    return report
+    measured: Measurement = json.loads(finished.stdout.splitlines()[-1])
+    return measured

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 _STDERR_LOCK = threading.RLock()
+_MOST_LISTED = 5
 
 
 def say(message: str) -> None:
@@ -33,6 +34,12 @@ def native_log_hidden() -> Iterator[None]:
 def printable(text: str) -> str:
     """Text that cannot move the cursor or recolour a terminal."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def listed(names: Sequence[str]) -> str:
+    """The first few names, and how many more there are."""
+    more = len(names) - _MOST_LISTED
+    return ", ".join(names[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
 
 
 def percent(share: float | None) -> str:

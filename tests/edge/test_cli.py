@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from leafid.bench.timing import best_within
-from leafid.model.file import STARTER_MODEL
+from leafid.model.ladder import STARTER_MODEL
 from tests.helpers import (
     MARKUP,
     SPECIES,

@@ -7,7 +7,8 @@ from PIL import Image
 
 from leafid import Identifier, PictureError
 from leafid.bench.synthetic import draw_leaf
-from leafid.inputs.pictures import find_pictures, read_picture
+from leafid.inputs.folders import find_pictures
+from leafid.inputs.pictures import read_picture
 from tests.helpers import jpeg
 
 LEAF = draw_leaf(0, 0, (320, 240))

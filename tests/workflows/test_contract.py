@@ -9,8 +9,8 @@ import leafid_converters
 import leafid_trainer
 from leafid import Identifier
 from leafid.model.file import read_model
-from leafid_converters.graph.splice import unpack
 from leafid_trainer.architectures import ARCHITECTURES
+from leafid_trainer.networks.tflite import unpack
 from leafid_trainer.options import Options
 from tests.helpers import SPECIES, call, json_lines, name_of, new_leaf, write_video
 

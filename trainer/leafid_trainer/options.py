@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 from leafid.errors import LeafidError
 
-GROWING = ("gcnn", "paper", "tree")
-FIXED = ("cnn", "binary-tree", "ternary-tree")
 MAX_BRANCHES = 64
+MAX_EFFORT = 1000
+DEFAULT_TEACHER = "facebook/dinov2-small"
 
 
 @dataclass(frozen=True)
@@ -17,24 +17,30 @@ class GrowthConfig:
 
     error_target: float = 0.2
     """E0: the validation error, half the squared error a picture, at which growth stops."""
-    stall_speed: float = 0.05
-    """s0: a step of training that lowers the error by a smaller share than this has stalled."""
-    patience: int = 1
-    """Stalled steps in a row that end a branch's training."""
-    max_steps: int = 40
     class_error: float = 0.3
     """Epsilon: PSLM gives more pictures to a species that is misnamed more often than this."""
     first_pictures: int = 10
     """Pictures of each species that PSLM starts with."""
     least_gain: float | None = None
-    """The share of the error that two branches in a row must remove to be kept. With None, all are kept."""
+    """The share of the error that new branches must remove to be kept. With None, all are kept."""
     min_branches: int = 1
     max_branches: int = 12
 
 
 @dataclass(frozen=True)
+class ConvergenceConfig:
+    """When a branch's training ends."""
+
+    stall_speed: float | None = 0.05
+    """s0: a step that lowers the error by a smaller share than this has stalled. With None, none does."""
+    patience: int = 1
+    """Stalled steps in a row that end it."""
+    max_steps: int = 40
+
+
+@dataclass(frozen=True)
 class BackpropConfig:
-    """How back-propagation trains a branch."""
+    """How back-propagation trains a branch of the papers' networks."""
 
     loss: str = "cross-entropy"
     """Or `squared-error`, on sigmoid outputs."""
@@ -46,7 +52,7 @@ class BackpropConfig:
     step_pictures: int = 0
     """A step of training is one pass over the pictures in use, repeated until it has shown this many."""
     anneal: bool = False
-    """Warm the rate up, then decay it to nothing over the rule's `max_steps`."""
+    """Warm the rate up, then decay it to nothing over `max_steps`."""
     early_stopping: bool = False
     """Judge convergence by the validation loss instead of the training loss, and keep the best weights."""
     refit: bool = True
@@ -73,26 +79,40 @@ class TreeShape:
     input_side: int = 32
 
 
-Tunable = TypeVar("Tunable", GrowthConfig, BackpropConfig, TreeShape)
+@dataclass(frozen=True)
+class DiscriminantConfig:
+    """How an output layer is fitted in closed form."""
+
+    prototypes: int = 1
+    """The most looks of one species that the layer tells apart. With one, it is linear."""
+    equal_lengths: bool = False
+    """Compare prototypes by direction. By distance a rare species seldom wins: the mean of a few lies far out."""
+    isotropic_shrinkage: float | None = None
+    """For features that share one scale: a fixed λ, towards their mean variance."""
+
+
+Tunable = TypeVar("Tunable", GrowthConfig, ConvergenceConfig, BackpropConfig, TreeShape)
 
 
 @dataclass(frozen=True)
 class Options:
-    architecture: str = "gcnn"
+    architecture: str
     seed: int = 0
     pslm: bool = True
     locate: bool = True
     tuning: Mapping[str, Any] = field(default_factory=dict)
-    """Fields of `GrowthConfig`, `BackpropConfig` and `TreeShape` that differ from the architecture's defaults."""
+    """Fields of the `Tunable` classes that differ from the architecture's defaults."""
+    teacher: str | None = DEFAULT_TEACHER
+    """A name on the hub, a folder's own name, or None. Only some architectures have one."""
+    effort: float = 1.0
+    """Scales the steps of back-propagation."""
 
     def __post_init__(self) -> None:
-        if self.architecture not in GROWING + FIXED:
-            raise LeafidError(
-                f"there is no architecture {self.architecture!r}: use one of {', '.join(GROWING + FIXED)}"
-            )
         least, most = self.tuning.get("min_branches", 1), self.tuning.get("max_branches", MAX_BRANCHES)
         if not 1 <= least <= most <= MAX_BRANCHES:
             raise LeafidError(f"--min-branches must not exceed --max-branches, and both lie from 1 to {MAX_BRANCHES}")
+        if not 0 < self.effort <= MAX_EFFORT:
+            raise LeafidError(f"--effort is {self.effort:g}; it must be above 0, and at most {MAX_EFFORT}")
 
     def tuned(self, defaults: Tunable) -> Tunable:
         """An architecture's defaults with the user's changes."""

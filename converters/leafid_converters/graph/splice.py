@@ -1,41 +1,13 @@
 """Edits TFLite graphs: narrows int8 ranges, joins a float tail to a trunk, and names the result."""
 
-from typing import Any
-
-import flatbuffers
 from ai_edge_litert import schema_py_generated as schema
 
 from leafid.model.file import MARKER
+from leafid_trainer.networks.tflite import pack, unpack
 
-_IDENTIFIER = b"TFL3"
 _ABSENT = -1
 # Beyond this, tanh is within half an int8 step of its limit.
 _TANH_REACH = 3.2
-
-
-class _SharingBuilder(flatbuffers.Builder):  # type: ignore[misc]
-    """Writes equal vectors once. Zero points alone, eight bytes a channel and all zero, are a tenth of a rung."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._written: dict[tuple[str, bytes], int] = {}
-
-    def CreateNumpyVector(self, array: Any) -> int:
-        if (key := (array.dtype.str, array.tobytes())) not in self._written:
-            # TFLite's schema asks for weights on 16-byte boundaries, which its Python bindings forget.
-            self.Prep(16, array.nbytes)
-            self._written[key] = super().CreateNumpyVector(array)
-        return self._written[key]
-
-
-def unpack(graph: bytes) -> Any:
-    return schema.ModelT.InitFromPackedBuf(graph, 0)
-
-
-def pack(model: Any) -> bytes:
-    builder = _SharingBuilder()
-    builder.Finish(model.Pack(builder), _IDENTIFIER)
-    return bytes(builder.Output())
 
 
 def with_narrow_tanh_inputs(int8_graph: bytes) -> bytes:
@@ -50,11 +22,11 @@ def with_narrow_tanh_inputs(int8_graph: bytes) -> bytes:
     return pack(model)
 
 
-def joined(trunk: bytes, tail: bytes, metadata: bytes) -> bytes:
-    """One subgraph in which the trunk's outputs feed the tail's inputs, in order, with standard metadata."""
+def joined(trunk: bytes, tail: bytes, metadata: bytes | None = None) -> bytes:
+    """One subgraph in which the trunk's outputs feed the tail's first inputs. Any other input becomes the whole's."""
     model, addition = unpack(trunk), unpack(tail)
     (graph,), (rest,) = model.subgraphs, addition.subgraphs
-    moved = {_ABSENT: _ABSENT} | dict(zip(rest.inputs, graph.outputs, strict=True))
+    moved = {_ABSENT: _ABSENT} | dict(zip(rest.inputs[: len(graph.outputs)], graph.outputs, strict=True))
     for index, tensor in enumerate(rest.tensors):
         if index not in moved:
             moved[index] = len(graph.tensors)
@@ -68,12 +40,15 @@ def joined(trunk: bytes, tail: bytes, metadata: bytes) -> bytes:
         )
     model.operatorCodes += addition.operatorCodes
     graph.operators += rest.operators
+    graph.inputs = [*graph.inputs, *(moved[index] for index in rest.inputs[len(graph.outputs) :])]
     graph.outputs = [moved[index] for index in rest.outputs]
 
     for index, tensor in enumerate(graph.tensors):
         # The converter names a tensor after everything folded into it, which adds a tenth to a small file.
-        tensor.name = "crop" if index in graph.inputs else "scores" if index in graph.outputs else f"t{index}"
+        tensor.name = "crop" if index == graph.inputs[0] else "scores" if index in graph.outputs else f"t{index}"
     model.signatureDefs = None
+    if metadata is None:
+        return pack(model)
     entry, buffer = schema.MetadataT(), schema.BufferT()
     entry.name, entry.buffer, buffer.data = "TFLITE_METADATA", len(model.buffers), list(metadata)
     model.buffers.append(buffer)

@@ -1,5 +1,6 @@
 """The crops that conversion calibrates, refits and verifies on, all made from what the run keeps."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,28 +10,28 @@ import numpy as np
 from leafid.inputs.frames import Pixels
 from leafid.model.runtime import Network
 from leafid.parallel import in_parallel, per_thread
+from leafid_converters.verify.comparison import Comparison
 from leafid_trainer.augment.examples import VALIDATION_COPIES, Examples
-from leafid_trainer.data.split import Split
 from leafid_trainer.learning.feature_cache import forward_pass
-from leafid_trainer.networks.graph import PIXELS, Array, all_nodes
+from leafid_trainer.learning.metrics import squared_errors
+from leafid_trainer.networks.graph import PIXELS, Array, Branch, all_nodes, outputs
 from leafid_trainer.runs.run import Run
+from leafid_trainer.teacher.dinov2 import INPUT_SIDE
 
 _REFIT_CROPS = 4000
 _REFIT_COPIES = 8
 _CALIBRATION_CROPS = 96
 _MOST_VALIDATED = 1500
-TOLERATED_LOSS = 0.01
-_ONE_SIDED_90 = 1.28
 
 
 @dataclass(frozen=True)
 class Crops:
     pixels: Pixels
-    maps: list[Array]
-    """Each branch's float maps."""
+    maps: dict[str, Array]
+    """The float maps of each branch's output."""
 
-    def features(self, branches: int) -> Array:
-        return np.concatenate(self.maps[:branches], axis=-1).reshape(len(self.pixels), -1)
+    def features(self, branches: Sequence[Branch]) -> Array:
+        return np.concatenate([self.maps[name] for name in outputs(branches)], axis=-1).reshape(len(self.pixels), -1)
 
     def thinned_to(self, side: int) -> "Crops":
         """These crops for a rung whose input has this side."""
@@ -48,24 +49,6 @@ class Crops:
         return np.concatenate(list(in_parallel(lambda chunk: np.stack([network()(crop) for crop in chunk]), chunks)))
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """Whether each validation picture's crops are named rightly, as pictures x copies, before and after conversion."""
-
-    before: Array
-    after: Array
-
-    @property
-    def loss(self) -> float:
-        return float(self.before.mean() - self.after.mean())
-
-    @property
-    def surely_lost(self) -> bool:
-        """Whether the loss exceeds a point by more than the luck of a small validation set explains."""
-        changes = self.before.mean(axis=1) - self.after.mean(axis=1)
-        return bool(self.loss > TOLERATED_LOSS + _ONE_SIDED_90 * changes.std() / np.sqrt(max(len(changes) - 1, 1)))
-
-
 class VerificationData:
     def __init__(self, run: Run) -> None:
         self._run, side = run, run.cropping.side
@@ -76,17 +59,30 @@ class VerificationData:
             entries = store.entries
         shuffled = np.random.default_rng(0).permutation(len(entries)).tolist()
         self._training = [index for index in shuffled if entries[index].split != "val"]
-        split = Split(np.array([entry.split == "val" for entry in entries]), run.manifest["single_group_species"], [])
-        judged = np.extract(np.isin(shuffled, split.judged(entries)), shuffled)[:_MOST_VALIDATED].tolist()
-        self.labels = np.searchsorted(run.species, [entries[index].label for index in judged])
-        self.validation = self._crops(judged, VALIDATION_COPIES)
+        scored = {(picture["key"], picture["label"]) for picture in run.split if picture["scored"]}
+        self._scored = [index for index in shuffled if entries[index].split == "val"]
+        self._scored = [i for i in self._scored if (entries[i].key, entries[i].label) in scored][:_MOST_VALIDATED]
+        self.labels = np.searchsorted(run.species, [entries[index].label for index in self._scored])
+        self.validation = self._crops(self._scored, VALIDATION_COPIES)
 
     def _crops(self, pictures: list[int], copies: int) -> Crops:
         with closing(self._run.open_pictures()) as store:
             pixels = np.concatenate(
                 list(Examples(store, self._run.cropping).crops([(each, range(copies)) for each in pictures]))
             )
-        return Crops(pixels, [np.stack(maps) for maps in zip(*self._forward([crop] for crop in pixels), strict=True)])
+        maps = zip(*self._forward([crop] for crop in pixels), strict=True)
+        return Crops(
+            pixels, {branch.output: np.stack(each) for branch, each in zip(self._run.branches, maps, strict=True)}
+        )
+
+    def through_teacher(self, graph: bytes, kept_crops: int) -> tuple[Array, Pixels]:
+        """The teacher's features for each validation picture as it is, and the first few of those crops."""
+        network = per_thread(lambda: Network(graph))
+        with closing(self._run.open_pictures()) as store:
+            examples = Examples(store, replace(self._run.cropping, side=INPUT_SIDE))
+            features = in_parallel(lambda each: network()(examples.copies(each, range(1))[0]), self._scored)
+            first = [examples.copies(each, range(1))[0] for each in self._scored[:kept_crops]]
+            return np.stack(list(features)), np.stack(first)
 
     @cached_property
     def training(self) -> Crops:
@@ -94,12 +90,20 @@ class VerificationData:
         pictures = self._training[: _REFIT_CROPS // _REFIT_COPIES]
         return self._crops(pictures, min(_REFIT_CROPS // len(pictures), 4 * _REFIT_COPIES))
 
-    def by_picture(self, scores: Array) -> Array:
-        """The species' scores for the validation crops, as pictures x copies x species."""
-        return scores[:, : len(self._run.species)].reshape(len(self.labels), VALIDATION_COPIES, -1)
+    def by_picture(self, outputs: Array) -> Array:
+        """The outputs for validation crops, as pictures x copies x outputs."""
+        return outputs.reshape(len(self.labels), -1, outputs.shape[-1])
+
+    def _species_scores(self, outputs: Array) -> Array:
+        return self.by_picture(outputs)[..., : len(self._run.species)]
 
     def compare(self, before: Array, after: Array) -> Comparison:
-        """From two sets of scores for the validation crops."""
+        """From two sets of scores or logits for the validation crops."""
         return Comparison(
-            *(self.by_picture(scores).argmax(axis=-1) == self.labels[:, None] for scores in (before, after))
+            *(self._species_scores(each).argmax(axis=-1) == self.labels[:, None] for each in (before, after))
         )
+
+    def errors(self, outputs: Array) -> Array:
+        """The squared error of each validation picture."""
+        shares = self._species_scores(outputs)
+        return squared_errors(shares / np.maximum(shares.sum(axis=-1, keepdims=True), 1e-30), self.labels)

@@ -8,8 +8,8 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
+from leafid.bench.records import Device
 from leafid.bench.synthetic import draw_leaf
 from leafid.model.identifier import Identifier
 from leafid.model.runtime import runtime_name
@@ -34,7 +34,7 @@ def throttling(report: str) -> list[str] | None:
     return now + [f"{name} earlier" for bit, name in enumerate(_THROTTLING, 16) if flags >> bit & 1 and name not in now]
 
 
-def describe_device() -> dict[str, Any]:
+def describe_device() -> Device:
     """The board, and its temperature and throttling where it reports them."""
     processor = re.search(r"model name\s*: (.+)", _system_file("/proc/cpuinfo"))
     millidegrees = _system_file("/sys/class/thermal/thermal_zone0/temp")

@@ -1,107 +1,27 @@
-"""Time against accuracy for each rung of a ladder."""
+"""A benchmark's report as a table, a plot and a file."""
 
 import json
 import re
-from collections.abc import Sequence
-from contextlib import suppress
-from importlib.metadata import entry_points
-from itertools import islice
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import cv2
-import numpy as np
-from PIL import Image, ImageOps
-
-from leafid.bench.evaluation import evaluate
-from leafid.bench.machine import describe_device, memory_mb
 from leafid.bench.plot import Series, plot_svg
-from leafid.bench.timing import FRAME_SIZE, FRAMES_PER_TURN, frame_and_network_ms, synthetic_frames
-from leafid.errors import LeafidError, PictureError
+from leafid.bench.records import Report, mean_ms
+from leafid.errors import LeafidError
 from leafid.files import write_atomically
-from leafid.inputs.collection import Row, read_collection, rows_to_score
-from leafid.inputs.frames import Pixels
-from leafid.inputs.pictures import read_picture
 from leafid.messages import percent, printable, table
-from leafid.model.file import RECOMMENDED_FILE, ladder_paths, read_model
-from leafid.model.identifier import Identifier
+from leafid.model.ladder import RECOMMENDED_FILE
 
-Report = dict[str, Any]
-"""The JSON that `leafid bench` prints; docs/devices.md lists its fields."""
-
-_TURNS = 25
+_WIDEST_LINEAR_RANGE = 8
 _COLUMNS = {
+    "mean ms": "mean_ms",
     "p50 ms": "p50_ms",
     "p95 ms": "p95_ms",
     "network p50": "network_p50_ms",
     "network p95": "network_p95_ms",
+    "network mean": "network_mean_ms",
 }
-
-
-def bench(ladder: Path, data: Path | None = None, threads: int = 1, target: str | None = None) -> Report:
-    """Measure a ladder here, or on `target`. Accuracy is always scored here, so no picture leaves this machine."""
-    paths = ladder_paths(ladder)
-    rungs = [describe_rung(path) for path in paths]
-    rows = [] if data is None else rows_to_score(read_collection(data))
-    if rows:
-        for rung, figures in zip(rungs, evaluate(paths, rows), strict=True):
-            if figures["top1"] is None:
-                raise LeafidError(f"{data} has none of the ladder's species: give the collection that it learned")
-            rung |= {"top1": figures["top1"], "top5": figures["top5"]}
-    report = _measure_here(paths, rows, threads) if target is None else _measure_on(target, paths, threads)
-    report["rungs"] = [measured | rung for rung, measured in zip(rungs, report["rungs"], strict=True)]
-    return report | {"threads": threads, "accuracy_on": f"{data.resolve().name}" if data else "validation pictures"}
-
-
-def describe_rung(path: Path) -> dict[str, Any]:
-    """The fields of a rung that need no measuring."""
-    settings, recommended = read_model(path).settings, path.with_name(RECOMMENDED_FILE)
-    return {
-        "branches": settings.branches,
-        "file": path.name,
-        "recommended": recommended.is_file() and recommended.read_bytes() == path.read_bytes(),
-        "size_kb": round(path.stat().st_size / 1000),
-        "multiply_adds": settings.multiply_adds,
-        "top1": settings.validation_top1,
-    }
-
-
-def camera_frames(rows: Sequence[Row]) -> list[Pixels]:
-    """Pictures from all through the rows, each padded to a camera's frame."""
-    frames = []
-    for row in islice(rows, 0, None, max(1, len(rows) // FRAMES_PER_TURN)):
-        with suppress(PictureError):
-            picture = Image.fromarray(read_picture(row.path).rgb)
-            frames.append(np.asarray(ImageOps.pad(picture, FRAME_SIZE, color=picture.getpixel((0, 0)))))  # type: ignore[arg-type]
-    return frames[:FRAMES_PER_TURN]
-
-
-def _measure_here(paths: Sequence[Path], rows: Sequence[Row], threads: int) -> Report:
-    # OpenCV would otherwise crop on every core.
-    cv2.setNumThreads(threads)
-    real = camera_frames(rows)
-    frames = real or synthetic_frames()
-    identifiers = [Identifier(path, threads) for path in paths]
-    times = frame_and_network_ms(identifiers, frames, _TURNS * FRAMES_PER_TURN // len(frames))
-    device = describe_device()
-    rungs = []
-    for path, pair in zip(paths, times, strict=True):
-        percentiles = np.percentile(pair, (50, 95), axis=1).T.ravel()
-        rung = dict(zip(_COLUMNS.values(), percentiles.round(4).tolist(), strict=True))
-        rungs.append(rung | {"memory_mb": memory_mb(path, threads)})
-    return {
-        "device": device,
-        "timed": f"whole 640x480 frames of {'test pictures' if real else 'synthetic leaves'}",
-        "rungs": rungs,
-    }
-
-
-def _measure_on(target: str, paths: Sequence[Path], threads: int) -> Report:
-    scheme, separator, address = target.partition("://")
-    for reach in entry_points(group="leafid.targets", name=scheme) if separator else ():
-        report: Report = reach.load()(address, paths, threads)
-        return report
-    raise LeafidError("--on takes ssh://[USER@]HOST[:PORT] or adb://SERIAL")
 
 
 def read_report(path: Path) -> Report:
@@ -110,7 +30,7 @@ def read_report(path: Path) -> Report:
         report: Report = json.loads(path.read_bytes())
         report_table(report)
         report_plot([report])
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, IndexError) as error:
         raise LeafidError(f"{path} is not a result of `leafid bench`: give its JSON file") from error
     return report
 
@@ -118,28 +38,28 @@ def read_report(path: Path) -> Report:
 def report_table(*reports: Report) -> str:
     """One table for the rungs of all reports, and below it what was measured where."""
 
-    def figure(value: float | None, digits: int) -> str:
-        return "-" if value is None else f"{value:.{digits}f}"
+    def figure(record: Mapping[str, Any], field: str, digits: int) -> str:
+        return "-" if record.get(field) is None else f"{record[field]:.{digits}f}"
 
     columns = {
         title: field
-        for title, field in (_COLUMNS | {"network mean": "network_mean_ms"}).items()
+        for title, field in _COLUMNS.items()
         if any(rung.get(field) for report in reports for rung in report["rungs"])
     }
     rows = [
         [
             *([report["device"]["name"]] if len(reports) > 1 else []),
             f"{'*' if rung.get('recommended') else ''}{rung['branches']}",
-            *(figure(rung.get(field), 3) for field in columns.values()),
+            *(figure(rung, field, 3) for field in columns.values()),
             percent(rung["top1"]),
             rung["size_kb"],
-            figure(rung.get("memory_mb"), 0),
+            figure(rung, "memory_mb", 0),
         ]
         for report in reports
         for rung in report["rungs"]
     ]
     header = [*(["device"] if len(reports) > 1 else []), "branches", *columns, "top-1", "kB", "memory MB"]
-    return "\n".join([table(header, rows), "", "* the recommended rung", *map(_caption, reports)])
+    return "\n".join([table(header, rows), "", f"* as far as {RECOMMENDED_FILE} goes", *map(_caption, reports)])
 
 
 def _caption(report: Report) -> str:
@@ -147,27 +67,36 @@ def _caption(report: Report) -> str:
     facts = [report["timed"], f"{report['threads']} thread(s)", f"accuracy on {report['accuracy_on']}"]
     if device.get("temperature_c") is not None:
         facts.append(f"{device['temperature_c']:.0f} °C")
-    if device.get("throttling") is not None:
-        facts.append(", ".join(device["throttling"]) or "no throttling")
-    return printable(f"{device['name']}: {'; '.join(facts)}")
+    if (throttling := device.get("throttling")) is not None:
+        facts.append(", ".join(throttling) or "no throttling")
+    lines = [f"{device['name']}: {'; '.join(facts)}"]
+    if early := report.get("early_exit"):
+        shares = ", ".join(f"{each['share']:.0%} at rung {each['branches']}" for each in early["exits"])
+        figures = f"{percent(early['top1'])} in {early['mean_ms']:.3f} ms on average"
+        lines.append(f"  {RECOMMENDED_FILE}: {figures}; frames leave {shares}")
+    return "\n".join(map(printable, lines))
 
 
 def report_plot(reports: Sequence[Report]) -> str:
     """The time-against-accuracy plot, as SVG."""
     series = []
     for report in reports:
-        field = "p50_ms" if report["rungs"][0]["p50_ms"] else "network_mean_ms"
-        name = report["device"]["name"] + ("" if field == "p50_ms" else " (network alone, mean)")
+        name = report["device"]["name"] + ("" if report["rungs"][0]["p50_ms"] else " (network alone)")
         series.append(
-            Series(name, [(rung[field], 100 * rung["top1"], str(rung["branches"])) for rung in report["rungs"]])
+            Series(name, [(mean_ms(rung), 100 * rung["top1"], str(rung["branches"])) for rung in report["rungs"]])
         )
+        if early := report.get("early_exit"):
+            shares = ", ".join(f"{each['share']:.0%} at {each['branches']}" for each in early["exits"])
+            point = (early["mean_ms"], 100 * early["top1"], "early exit")
+            series.append(Series(f"{RECOMMENDED_FILE} on {name}; frames leave {shares}", [point]))
+    times = [ms for line in series for ms, _, _ in line.points]
     scored_on = ", ".join(sorted({report["accuracy_on"] for report in reports}))
     return plot_svg(
         series,
         f"Time against accuracy on {scored_on}",
-        "median ms a frame (points: branches)",
+        "mean ms a frame (points: branches)",
         "top-1, %",
-        log_x=len(series) > 1,
+        log_x=max(times) > _WIDEST_LINEAR_RANGE * min(times),
     )
 
 

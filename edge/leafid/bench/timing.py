@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 from leafid.bench.synthetic import draw_leaf
 from leafid.errors import LeafidError
 from leafid.inputs.frames import Pixels, RgbFrame
-from leafid.model.file import ladder_paths
+from leafid.model.file import read_model
 from leafid.model.identifier import Identifier
+from leafid.model.ladder import ladder_paths
 
 FRAME_SIZE = (640, 480)
 FRAMES_PER_TURN = 20
+_LONGEST_PASS_SECONDS = 0.1
 
 Contestant = tuple[Callable[[Any], object], Sequence[Any]]
 """A function, and the inputs that it is called on in each turn."""
@@ -30,33 +32,57 @@ def interleaved_ms(contestants: Sequence[Contestant], turns: int) -> list[NDArra
     """The milliseconds of every call of each contestant.
 
     They take turns, so that heat and other programs touch all alike. A turn starts with an untimed pass,
-    or each would find the cache as the one before it left it.
+    or each would find the cache as the one before it left it. A slow contestant gets only the next few of its inputs.
     """
     times: list[list[float]] = [[] for _ in contestants]
     for _ in range(turns):
         for (function, inputs), record in zip(contestants, times, strict=True):
-            for given in inputs:
-                function(given)
-            for given in inputs:
+            warmed, deadline = [], time.perf_counter() + _LONGEST_PASS_SECONDS
+            for index in range(len(record), len(record) + len(inputs)):
+                warmed.append(inputs[index % len(inputs)])
+                function(warmed[-1])
+                if time.perf_counter() > deadline:
+                    break
+            for given in warmed:
                 start = time.perf_counter()
                 function(given)
                 record.append(time.perf_counter() - start)
     return [1000 * np.array(record) for record in times]
 
 
+def _networks_alone(identifier: Identifier, frames: Sequence[Pixels]) -> Contestant:
+    """All of a model's graphs, on crops that are cut beforehand."""
+    teacher, stages = identifier.teacher(), identifier.settings.all_stages
+
+    def run(crops: Sequence[Pixels]) -> None:
+        for (_, network), crop in zip(identifier.networks, crops, strict=False):
+            output = network(crop)
+        if teacher:
+            teacher(crops[-1], output)
+
+    located = [(frame, identifier.cropper.locate(frame)) for frame in map(RgbFrame, frames)]
+    return run, [[frame.crop(box, stage.input_side) for stage in stages] for frame, box in located]
+
+
 def frame_and_network_ms(
     identifiers: Sequence[Identifier], frames: Sequence[Pixels], turns: int
 ) -> list[tuple[NDArray[np.float64], NDArray[np.float64]]]:
-    """For each identifier, the times of whole frames and of its network alone, all interleaved."""
+    """For each identifier, the times of whole frames and of its networks alone, all interleaved."""
     whole = [(each.identify, frames) for each in identifiers]
-    alone = [(each.network, [each.cropper(RgbFrame(frame))[0] for frame in frames]) for each in identifiers]
-    times = interleaved_ms([*whole, *alone], turns)
+    times = interleaved_ms([*whole, *(_networks_alone(each, frames) for each in identifiers)], turns)
     return list(zip(times[: len(whole)], times[len(whole) :], strict=True))
 
 
 def best_within(ladder: Path, budget_ms: float, threads: int = 1) -> tuple[Identifier, float]:
-    """The most accurate rung whose 95th percentile fits the budget on this device, and that time."""
-    identifiers, frames = [Identifier(path, threads) for path in ladder_paths(ladder)], synthetic_frames()
+    """The most accurate rung whose 95th percentile fits the budget on this device, and that time.
+
+    A model that exits early is timed as if no frame did, and may be cut short after any of its stages.
+    """
+    models = [read_model(path) for path in ladder_paths(ladder)]
+    if ladder.is_file():
+        models = [models[0].leaving_at(index) for index in range(len(models[0].settings.all_stages))]
+    identifiers, frames = [Identifier(model, threads) for model in models], synthetic_frames()
+    identifiers = [each for each in identifiers if not each.teacher_stage or each.teacher()] or identifiers
     times = [
         float(np.percentile(ms, 95)) for ms in interleaved_ms([(each.identify, frames) for each in identifiers], 3)
     ]

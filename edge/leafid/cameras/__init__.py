@@ -11,6 +11,11 @@ from leafid.errors import LeafidError
 from leafid.inputs.frames import RgbFrame
 
 
+def is_recording(source: str | None) -> bool:
+    """Whether a source waits for its reader, as a video or a folder does."""
+    return source is not None and "://" not in source and (Path(source).is_dir() or Path(source).is_file())
+
+
 def open_source(source: str | None) -> Generator[RgbFrame, None, None]:
     """The frames of a source. A recording gives every frame; a live camera gives its newest.
 
@@ -21,10 +26,8 @@ def open_source(source: str | None) -> Generator[RgbFrame, None, None]:
         return newest_frames(first_camera())
     if "://" in source:
         return newest_frames(Stream(source))
-    if Path(source).is_dir():
-        return folder_frames(Path(source))
-    if Path(source).is_file():
-        return video_frames(Path(source))
+    if is_recording(source):
+        return folder_frames(Path(source)) if Path(source).is_dir() else video_frames(Path(source))
     if match := re.fullmatch(r"picamera2?(?::([0-9]+))?", source):
         return newest_frames(PiCamera(int(match[1] or 0)))
     if re.fullmatch(r"[0-9]{1,4}", source):

@@ -1,5 +1,6 @@
 """Video files and picture folders: every frame, in order."""
 
+import os
 import re
 from collections import deque
 from collections.abc import Generator
@@ -14,27 +15,42 @@ from leafid.messages import say
 from leafid.parallel import in_parallel
 
 _FRAMES_AHEAD = 4
+# A read fails alike at a damaged frame and at the end, where it fails for good.
+_FAILURES_AT_THE_END = 1000
+# Some containers only estimate their count of frames.
+_LEAST_DECLARED_SHARE = 0.98
 
 
 def video_frames(path: Path) -> Generator[RgbFrame, None, None]:
-    capture = cv2.VideoCapture(str(path.resolve()), cv2.CAP_FFMPEG)
+    """Every frame that can be decoded. Damage is passed over, and reported at the end."""
+    # OpenCV crashes on a name that is not UTF-8, unless it gets the bytes.
+    capture = cv2.VideoCapture(os.fsencode(path.resolve()), cv2.CAP_FFMPEG)  # type: ignore[call-overload]
+    declared, given, damaged, failures = capture.get(cv2.CAP_PROP_FRAME_COUNT), 0, 0, 0
     try:
-        decoded, pixels = capture.read()
-        if not decoded:
-            raise LeafidError(f"{path} is not a video that can be read: save it as MP4 or AVI")
         # The next frames are decoded while the caller identifies this one.
         with ThreadPoolExecutor(1) as decoder:
             upcoming = deque(decoder.submit(capture.read) for _ in range(_FRAMES_AHEAD))
-            while decoded:
-                yield BgrFrame(pixels)
+            while failures < _FAILURES_AT_THE_END:
                 upcoming.append(decoder.submit(capture.read))
                 decoded, pixels = upcoming.popleft().result()
+                if decoded:
+                    given, damaged, failures = given + 1, damaged + failures, 0
+                    yield BgrFrame(pixels)
+                else:
+                    failures += 1
     finally:
         capture.release()
+    if not given:
+        raise LeafidError(f"{path} is not a video that can be read: save it as MP4 or AVI")
+    if damaged:
+        say(f"{path} is damaged: {given} frames were read, and at least {damaged} passed over")
+    elif given < _LEAST_DECLARED_SHARE * declared - 1:
+        say(f"{path} may be damaged or cut short: it declares {declared:.0f} frames, and {given} could be read")
 
 
 def folder_frames(folder: Path) -> Generator[RgbFrame, None, None]:
-    from leafid.inputs.pictures import find_pictures, read_picture
+    from leafid.inputs.folders import find_pictures
+    from leafid.inputs.pictures import read_picture
 
     def read(path: Path) -> RgbFrame | None:
         try:

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -42,8 +42,8 @@ def _print_result(field: str, where: str | int, result: "Result", as_json: bool)
 def identify(paths: tuple[Path, ...], model: Path | None, as_json: bool) -> None:
     """Name the leaf in each picture. Folders are searched."""
     from leafid.bench.evaluation import identify_files
-    from leafid.inputs.pictures import find_pictures
-    from leafid.model.file import model_path
+    from leafid.inputs.folders import find_pictures
+    from leafid.model.ladder import model_path
 
     files = [file for path in paths for file in (find_pictures(path) if path.is_dir() else [path])]
     if not files:
@@ -65,11 +65,14 @@ def identify(paths: tuple[Path, ...], model: Path | None, as_json: bool) -> None
 def evaluate(data: Path, model: Path | None, as_json: bool) -> None:
     """Score a model on the test rows of DATA, or on all rows where DATA names no split."""
     from leafid.bench import evaluation
-    from leafid.inputs.collection import read_collection, rows_to_score
-    from leafid.model.file import model_path
+    from leafid.inputs.collection import read_collection
+    from leafid.model.ladder import model_path
 
-    (figures,) = evaluation.evaluate([model_path(model)], rows_to_score(read_collection(data)))
+    rows, copies = evaluation.independent_test_rows(read_collection(data))
+    (figures,) = evaluation.evaluate([model_path(model)], rows)
+    figures["copies_of_training"] = copies
     click.echo(json.dumps(figures) if as_json else evaluation.figures_table(figures))
+    sys.exit(int(figures["unreadable"] > 0))
 
 
 @leafid.command()
@@ -95,9 +98,9 @@ def camera(
 ) -> None:
     """Name leaves live. Prints each change of answer, or with --json every frame."""
     from leafid.bench.timing import best_within
-    from leafid.cameras import open_source
-    from leafid.model.file import ladder_of
+    from leafid.cameras import is_recording, open_source
     from leafid.model.identifier import Identifier
+    from leafid.model.ladder import ladder_of
     from leafid.model.steady import SteadyIdentifier
 
     # Ctrl-C and a reader that has gone are how a live camera ordinarily ends.
@@ -113,7 +116,7 @@ def camera(
 
             page = stack.enter_context(Preview(host, port))
             say(f"Preview at {page.url}")
-        steady, last_answer = SteadyIdentifier(identifier), None
+        steady, last_answer = SteadyIdentifier(identifier, live=not is_recording(source) and not budget_ms), None
         for number, frame in enumerate(islice(stack.enter_context(closing(open_source(source))), most_frames)):
             result = steady.identify(frame)
             if page:
@@ -141,10 +144,11 @@ def bench(
     as_json: bool,
 ) -> None:
     """Show time against accuracy for each rung of LADDER."""
+    from leafid.bench import measure
     from leafid.bench import report as benchmark
 
     earlier = [benchmark.read_report(path) for path in others]
-    report = benchmark.bench(ladder, data, threads, target)
+    report = measure.bench(ladder, data, threads, target)
     click.echo(json.dumps(report) if as_json else benchmark.report_table(report, *earlier))
     record, plot = benchmark.save_report(report, earlier, out or (ladder if ladder.is_dir() else ladder.parent), target)
     say(f"Results: {record}")
@@ -156,23 +160,27 @@ def bench(
 @json_option
 def info(model: Path | None, as_json: bool) -> None:
     """Describe a model; without one, the starter model."""
-    from leafid.model.file import FORMAT_VERSION, model_path, read_model
+    from leafid.model.file import read_model
+    from leafid.model.ladder import model_path
 
     path = model_path(model)
     file = read_model(path)
     settings, size = file.settings, path.stat().st_size
     if as_json:
-        extra: dict[str, Any] = {"format_version": FORMAT_VERSION, "size_bytes": size, "locates": bool(file.locator)}
+        extra = {"format_version": settings.format_version, "size_bytes": size, "locates": bool(file.locator)}
         click.echo(json.dumps(extra | asdict(settings)))
         return
     facts = {
-        "Format version": FORMAT_VERSION,
+        "Format version": settings.format_version,
         "Network": f"{settings.architecture}, {settings.branches} branch(es), {settings.precision}",
         "Input": f"{settings.input_side} x {settings.input_side} RGB, {'the leaf' if file.locator else 'uncropped'}",
         "Size": f"{size / 1000:.0f} kB, {settings.parameters:,} parameters, {settings.multiply_adds:,} multiply-adds",
         "Accuracy": f"{percent(settings.validation_top1)} on {settings.validation_pictures} validation pictures",
-        "Species": len(settings.species),
     }
+    for number, stage in enumerate(settings.stages, 1):
+        rung = f"rung {stage.branches}" + (f", the teacher {printable(stage.teacher)}" if stage.teacher else "")
+        facts[f"Stage {number}"] = f"{rung}; answers {percent(stage.validation_share)} of those pictures"
+    facts["Species"] = len(settings.species)
     click.echo("\n".join(f"{name + ':':16}{value}" for name, value in facts.items()))
     click.echo("\n".join(f"  {printable(name)}" for name in settings.species))
 

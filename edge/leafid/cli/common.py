@@ -1,5 +1,6 @@
 """What all commands share: a mistake becomes one line, and a signal ends the program cleanly."""
 
+import io
 import os
 import re
 import signal
@@ -26,6 +27,9 @@ def run(command: click.Command) -> NoReturn:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     if not sys.warnoptions:
         warnings.simplefilter("ignore")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A redirected Windows console cannot encode every name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         sys.exit(command.main(standalone_mode=False))

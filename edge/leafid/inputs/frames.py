@@ -80,6 +80,9 @@ class RgbFrame(Frame):
     """A uint8 array of height x width x 3."""
 
     def __init__(self, pixels: Pixels, reduction: float = 1.0) -> None:
+        if not isinstance(pixels, np.ndarray):
+            hint = "OpenCV gives None where it cannot read" if pixels is None else "for a file, use identify_file"
+            raise LeafidError(f"a frame must be a NumPy array, not {type(pixels).__name__}; {hint}")
         if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
             raise LeafidError(f"a frame must be uint8, height x width x 3; this is {pixels.dtype}, {pixels.shape}")
         self.size = pixels.shape[1], pixels.shape[0]
@@ -105,3 +108,8 @@ class BgrFrame(RgbFrame):
 
     def rgb(self) -> Pixels:
         return cv2.cvtColor(super().rgb(), cv2.COLOR_BGR2RGB)
+
+
+def as_frame(picture: Pixels | Frame) -> Frame:
+    """Arrays are RGB; any other layout says so through its own class."""
+    return picture if isinstance(picture, Frame) else RgbFrame(picture)

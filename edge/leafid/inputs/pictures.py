@@ -1,12 +1,14 @@
 """The one picture reader, shared by training and the device."""
 
+import io
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pillow_heif
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from leafid.errors import PictureError
 
@@ -16,8 +18,23 @@ WORKING_SIDE = 1000
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".heic", ".heif", ".avif", ".tif", ".tiff", ".bmp", ".gif"}
 )
+ARCHIVE_SUFFIXES = frozenset({".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".zst", ".7z", ".rar"})
 # Naming the formats keeps Pillow from handing a mislabelled file to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")
+_TO_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_JPEG_END = b"\xff\xd9"
+# Arbitrary data, before and after each of the eight restart markers.
+_JPEG_JUNK = b"".join(b"\xa5\x5a" * 8 + bytes([0xFF, 0xD0 + number]) for number in range(8)) + b"\xa5\x5a" * 8
+# What is left of 12 bits that were stored as 16.
+_BRIGHTEST_OF_12_BITS = 15
 
 pillow_heif.register_heif_opener()
 # Pillow's own limit refuses a 200-megapixel phone's photos.
@@ -33,29 +50,87 @@ class Picture:
     """The file's pixels for each pixel of `rgb`, along a side."""
 
 
-def read_picture(path: str | Path) -> Picture:
-    """Decode a whole picture file, or raise `PictureError`."""
-    too_large = f"{path}: over the limit of {MAX_PIXELS // 10**6} megapixels; save it smaller"
+class _Refusal(Exception):
+    """A sound file that we do not take."""
+
+
+def archive_advice(path: Path) -> str:
+    """What to do with an archive; empty for any other file."""
+    return "this is an archive; unpack it, and give the folder" if path.suffix.lower() in ARCHIVE_SUFFIXES else ""
+
+
+def has_picture_header(path: Path) -> bool:
+    """Whether a file starts like a picture, whatever its name."""
     try:
-        with Image.open(path, formats=_FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise PictureError(too_large)
-            full_side = max(image.size)
-            wanted = [max(1, side * WORKING_SIDE // full_side) for side in image.size]
-            image.draft("RGB", (wanted[0], wanted[1]))
-            image.load()
-            ImageOps.exif_transpose(image, in_place=True)
-            rgb = _on_white(image)
+        Image.open(path, formats=_FORMATS).close()
+    except UnidentifiedImageError:
+        return False
+    except Exception:
+        # It is a damaged or oversized one, and `read_picture` will say so.
+        return True
+    return True
+
+
+def read_picture(path: str | Path, side: int = WORKING_SIDE) -> Picture:
+    """Decode a whole picture file, or raise `PictureError`. A larger one is reduced to between one and two `side`s."""
+    try:
+        try:
+            return _decode(Path(path), side)
+        except OSError as error:
+            if "truncated" in str(error) and (picture := _jpeg_without_end(Path(path).read_bytes(), side)):
+                return picture
+            raise
+    except _Refusal as error:
+        raise PictureError(f"{path}: {error}") from error
     except Image.DecompressionBombError as error:
-        raise PictureError(too_large) from error
+        raise PictureError(f"{path}: over the limit of {MAX_PIXELS // 10**6} megapixels; save it smaller") from error
     except UnidentifiedImageError as error:
-        raise PictureError(f"{path}: not a picture (JPEG, PNG, WebP, HEIC, AVIF, TIFF, BMP or GIF)") from error
-    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
+        reason = archive_advice(Path(path)) or "not a picture (JPEG, PNG, WebP, HEIC, AVIF, TIFF, BMP or GIF)"
+        raise PictureError(f"{path}: {reason}") from error
+    except Exception as error:
+        # Decoders fail on damaged files with errors of every kind.
         reason = getattr(error, "strerror", None) or f"damaged picture ({' '.join(str(error).split())})"
         raise PictureError(f"{path}: {reason}") from error
-    if (factor := max(rgb.size) // WORKING_SIDE) > 1:
+
+
+def _decode(file: Path | io.BytesIO, side: int) -> Picture:
+    with Image.open(file, formats=_FORMATS) as image:
+        if image.width * image.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        if image.mode in ("I", "F"):
+            raise _Refusal("its pixels are floats or signed or 32-bit numbers, with no set white; save it with 8 bits")
+        sixteen_bits = image.mode.startswith("I;16") or any(
+            ";16" in str(tile.args) and image.format != "BMP" for tile in image.tile
+        )
+        full_side = max(image.size)
+        wanted = [max(1, length * side // full_side) for length in image.size]
+        image.draft("RGB", (wanted[0], wanted[1]))
+        image.load()
+        rgb, turn = _on_white(image), _TO_UPRIGHT.get(_orientation(image))
+    if turn is not None:
+        rgb = rgb.transpose(turn)
+    if (factor := max(rgb.size) // side) > 1:
         rgb = rgb.reduce(factor)
-    return Picture(np.asarray(rgb), full_side / max(rgb.size))
+    pixels = np.asarray(rgb)
+    if sixteen_bits and pixels.max() <= _BRIGHTEST_OF_12_BITS:
+        raise _Refusal("it uses at most 12 of its 16 bits, and would be taken as black; save it with 8 bits")
+    return Picture(pixels, full_side / max(rgb.size))
+
+
+def _jpeg_without_end(content: bytes, side: int) -> Picture | None:
+    """The picture, if only the end marker is missing: then no pixel depends on what is put before that marker."""
+    if not content.startswith(b"\xff\xd8"):
+        return None
+    ended, padded = (_decode(io.BytesIO(content + junk + _JPEG_END), side) for junk in (b"", _JPEG_JUNK))
+    return ended if np.array_equal(ended.rgb, padded.rgb) else None
+
+
+def _orientation(image: Image.Image) -> int:
+    # Pillow's exif_transpose writes all tags back, and fails on any that a camera stored with the wrong type.
+    with suppress(Exception):
+        value = image.getexif()[ExifTags.Base.Orientation]
+        return value[0] if isinstance(value, bytes) else int(value)
+    return 1
 
 
 def _on_white(image: Image.Image) -> Image.Image:
@@ -65,21 +140,3 @@ def _on_white(image: Image.Image) -> Image.Image:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
-
-
-def is_clutter(name: str) -> bool:
-    """Whether an operating system or archiver, not the user, made this file or folder."""
-    return name.startswith(".") or name in ("__MACOSX", "@eaDir")
-
-
-def find_pictures(folder: Path) -> list[Path]:
-    """Every picture file in and below a folder, in name order."""
-    found: list[Path] = []
-    for entry in sorted(folder.iterdir()):
-        if is_clutter(entry.name):
-            continue
-        if entry.is_dir():
-            found += find_pictures(entry)
-        elif entry.suffix.lower() in SUFFIXES:
-            found.append(entry)
-    return found

@@ -19,13 +19,22 @@ _TO_FULL_RANGE = np.column_stack(
 )
 
 
+def _bytes_of(name: str, buffer: Buffer) -> NDArray[np.uint8]:
+    try:
+        if memoryview(buffer).itemsize == 1:  # type: ignore[arg-type]
+            return np.frombuffer(buffer, np.uint8)
+    except (TypeError, ValueError, BufferError):
+        pass
+    raise LeafidError(f"{name} must be bytes or a contiguous uint8 array; this {type(buffer).__name__} is neither")
+
+
 def _plane(name: str, buffer: Buffer, width: int, height: int, row_stride: int, pixel_stride: int) -> NDArray[Any]:
     """A view of one plane with the wanted samples in channel 0, so that no frame-sized copy is made."""
     if pixel_stride not in (1, 2) or row_stride < (width - 1) * pixel_stride + 1:
         raise LeafidError(f"{name} plane: strides of {row_stride} and {pixel_stride} cannot hold rows of {width}")
     # Android does not pad the last row, nor even its last pixel.
     needed = (height - 1) * row_stride + (width - 1) * pixel_stride + 1
-    data = np.frombuffer(buffer, np.uint8)
+    data = _bytes_of(f"the {name} plane", buffer)
     if data.size < needed:
         raise LeafidError(f"{name} plane has {data.size} bytes, but its size and strides need {needed}")
     # An interleaved plane's last column has no neighbour to make a whole pixel; the edge is repeated instead.
@@ -75,7 +84,7 @@ class YuvFrame(Frame):
         cls, data: Buffer, width: int, height: int, *, rotation: int = 0, full_range: bool = True
     ) -> "YuvFrame":
         """An NV21 buffer: the Y plane, then V and U interleaved."""
-        flat, area = np.frombuffer(data, np.uint8), width * height
+        flat, area = _bytes_of("an NV21 frame", data), width * height
         if flat.size != area * 3 // 2:
             raise LeafidError(f"an NV21 frame of {width} x {height} has {area * 3 // 2} bytes, not {flat.size}")
         strides = {"y_row_stride": width, "uv_row_stride": width, "uv_pixel_stride": 2}

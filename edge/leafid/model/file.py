@@ -4,23 +4,43 @@ import io
 import json
 import zipfile
 import zlib
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
+from typing import Any, TypeVar
 
 from leafid.errors import LeafidError
+from leafid.files import SWAP_FOLDER
 from leafid.model.locate import CropRule
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The newest that this release reads. A model of one graph is still written as version 1."""
 MAX_MODEL_BYTES = 500_000_000
 MARKER = "leafid model"
 LABELS_FILE = "labels.txt"
 OTHER_LABELS = ("unknown", "no leaf")
 """What the last two outputs stand for."""
-RECOMMENDED_FILE = "model.tflite"
-RUNG_PATTERN = "branches-*.tflite"
-STARTER_MODEL = Path(__file__).parents[1] / "data" / "starter.tflite"
 _SETTINGS_FILE = "leafid.json"
 _LOCATOR_FILE = "locator.tflite"
+Record = TypeVar("Record", "Settings", "Stage", CropRule)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One of the graphs that a frame passes in turn, until one is sure."""
+
+    branches: int
+    graph: str | None
+    """Its name in the zip; None for the main graph."""
+    input_side: int
+    validation_top1: float
+    """Of its rung, on all validation pictures."""
+    exit_from: float | None = None
+    """It answers where its greatest output reaches this and is not "unknown". With None, only as the last stage."""
+    validation_share: float = 1.0
+    """The share of validation pictures that it answered."""
+    teacher: str | None = None
+    """The teacher's name, where this stage is one. Its second input takes the output of the stage before."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +59,19 @@ class Settings:
     validation_pictures: int
     unknown_below: float | None
     no_leaf_below: float | None
-    """The thresholds built into the graph; None where it never gives that verdict."""
+    """The thresholds built into the main graph; None where it never gives that verdict."""
     crop_rule: CropRule
+    stages: tuple[Stage, ...] = ()
+    """Empty where there is only the main graph."""
+
+    @property
+    def all_stages(self) -> tuple[Stage, ...]:
+        """The stages in order, the main graph among them."""
+        return self.stages or (Stage(self.branches, None, self.input_side, self.validation_top1),)
+
+    @property
+    def format_version(self) -> int:
+        return 2 if self.stages else 1
 
 
 @dataclass(frozen=True)
@@ -48,78 +79,82 @@ class ModelFile:
     settings: Settings
     graph: bytes
     locator: bytes | None
+    other_graphs: Mapping[str, bytes] = field(default_factory=dict)
+
+    def graph_of(self, stage: Stage) -> bytes:
+        return self.graph if stage.graph is None else self.other_graphs[stage.graph]
+
+    def leaving_at(self, index: int) -> "ModelFile":
+        """This model as a frame meets it that runs all stages up to this one, and no further."""
+        stages = tuple(replace(stage, exit_from=None) for stage in self.settings.all_stages[: index + 1])
+        last = stages[-1]
+        settings = replace(self.settings, stages=stages, branches=last.branches, validation_top1=last.validation_top1)
+        graphs = {stage.graph: self.other_graphs[stage.graph] for stage in stages if stage.graph}
+        return replace(self, settings=settings, other_graphs=graphs)
 
     def to_bytes(self) -> bytes:
         """The whole file. The same model always gives the same bytes."""
         record = {
-            "format_version": FORMAT_VERSION,
+            "format_version": self.settings.format_version,
             "graph_bytes": len(self.graph),
             "graph_crc32": zlib.crc32(self.graph),
         }
+        record |= {name: value for name, value in asdict(self.settings).items() if value != ()}
         members = {
             LABELS_FILE: "".join(f"{label}\n" for label in (*self.settings.species, *OTHER_LABELS)).encode(),
-            _SETTINGS_FILE: json.dumps(record | asdict(self.settings), ensure_ascii=False).encode(),
+            _SETTINGS_FILE: json.dumps(record, ensure_ascii=False).encode(),
         }
         if self.locator is not None:
             members[_LOCATOR_FILE] = self.locator
         file = io.BytesIO(self.graph)
         with zipfile.ZipFile(file, "a") as archive:
-            for name, content in members.items():
+            for name, content in {**members, **self.other_graphs}.items():
                 archive.writestr(zipfile.ZipInfo(name), content)
         return file.getvalue()
-
-
-def rung_file(branches: int) -> str:
-    """A rung's file name within a ladder."""
-    return RUNG_PATTERN.replace("*", f"{branches:02d}")
-
-
-def model_path(path: str | Path | None) -> Path:
-    """The file that a user means: a ladder stands for its recommended rung, and None for the starter model."""
-    path = STARTER_MODEL if path is None else Path(path)
-    return path / RECOMMENDED_FILE if path.is_dir() else path
-
-
-def ladder_of(model: Path | None) -> Path:
-    """The ladder that a recommended rung stands in; any other file stands alone."""
-    path = model_path(model)
-    return path.parent if path.name == RECOMMENDED_FILE and any(path.parent.glob(RUNG_PATTERN)) else path
-
-
-def ladder_paths(ladder: Path) -> list[Path]:
-    """The rungs of a ladder, smallest first. A single file is a ladder of one rung."""
-    paths = [ladder] if ladder.is_file() else sorted(ladder.glob(RUNG_PATTERN))
-    if not paths:
-        raise LeafidError(f"{ladder} holds no {RUNG_PATTERN}: give a folder that `convert` wrote, or one model")
-    return paths
 
 
 def read_model(path: Path) -> ModelFile:
     """Read and check a model file."""
     if not path.is_file():
+        if (path.parent / SWAP_FOLDER).exists():
+            raise LeafidError(f"{path} is missing, since a conversion into its folder was cut off: convert again")
         raise LeafidError(f"{path} does not exist: make a model with `convert RUN --int8 --out LADDER`")
     if path.stat().st_size > MAX_MODEL_BYTES:
         raise LeafidError(f"{path} is not a leafid model: it is over the limit of {MAX_MODEL_BYTES // 10**6} MB")
-    content = path.read_bytes()
-    damaged = LeafidError(f"{path} is cut short or damaged: copy or convert it again")
-    if content[4:8] != b"TFL3":
-        raise (
-            damaged if len(content) < 8 else LeafidError(f"{path} is not a TFLite file: give one that `convert` wrote")
-        )
-    if MARKER.encode() not in content:
-        raise LeafidError(f"{path} is a TFLite file, but not a leafid model: give one that `convert` wrote")
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        with path.open("rb") as file, zipfile.ZipFile(file) as archive:
             record = json.loads(archive.read(_SETTINGS_FILE))
+            if (version := record.pop("format_version")) > FORMAT_VERSION:
+                raise LeafidError(
+                    f"{path} has format version {version}, and this leafid reads {FORMAT_VERSION}: upgrade leafid"
+                )
+            file.seek(0)
+            graph = file.read(record.pop("graph_bytes"))
+            if zlib.crc32(graph) != record.pop("graph_crc32"):
+                raise _why_unreadable(path)
+            record["crop_rule"] = _typed(path, CropRule, record["crop_rule"])
+            record["stages"] = tuple(_typed(path, Stage, stage) for stage in record.get("stages", ()))
+            settings = _typed(path, Settings, record | {"species": tuple(record["species"])})
             locator = archive.read(_LOCATOR_FILE) if _LOCATOR_FILE in archive.namelist() else None
-    except (zipfile.BadZipFile, KeyError, ValueError, NotImplementedError) as error:
-        raise damaged from error
-    if (version := record.pop("format_version")) > FORMAT_VERSION:
-        raise LeafidError(
-            f"{path} has format version {version}, and this leafid reads {FORMAT_VERSION}: upgrade leafid"
-        )
-    graph = content[: record.pop("graph_bytes")]
-    if zlib.crc32(graph) != record.pop("graph_crc32"):
-        raise damaged
-    record |= {"species": tuple(record["species"]), "crop_rule": CropRule(**record["crop_rule"])}
-    return ModelFile(Settings(**record), graph, locator)
+            others = {stage.graph: archive.read(stage.graph) for stage in settings.stages if stage.graph}
+    except (zipfile.BadZipFile, KeyError, ValueError, TypeError, AttributeError, NotImplementedError) as error:
+        raise _why_unreadable(path) from error
+    return ModelFile(settings, graph, locator, others)
+
+
+def _typed(path: Path, kind: type[Record], record: dict[str, Any]) -> Record:
+    types = {each.name: each.type for each in fields(kind)}
+    if unknown := sorted(set(record) - set(types)):
+        raise LeafidError(f"{path} has the setting {unknown[0]}, which this leafid does not know: upgrade leafid")
+    if wrong := [name for name in record if types[name] in (int, float) and not isinstance(record[name], int | float)]:
+        raise LeafidError(f"the setting {wrong[0]} of {path} is not a number: convert the model again")
+    return kind(**record)
+
+
+def _why_unreadable(path: Path) -> LeafidError:
+    content = path.read_bytes()
+    if len(content) >= 8 and content[4:8] != b"TFL3":
+        return LeafidError(f"{path} is not a TFLite file: give one that `convert` wrote")
+    if len(content) >= 8 and MARKER.encode() not in content:
+        return LeafidError(f"{path} is a TFLite file, but not a leafid model: give one that `convert` wrote")
+    return LeafidError(f"{path} is cut short or damaged: copy or convert it again")

@@ -1,17 +1,19 @@
 """Frame in, label out."""
 
+import threading
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
 from leafid.errors import LeafidError
-from leafid.inputs.frames import Box, Frame, Pixels, Point, RgbFrame
-from leafid.model.file import model_path, read_model
+from leafid.inputs.frames import Box, Frame, Pixels, Point, RgbFrame, as_frame
+from leafid.messages import say
+from leafid.model.file import OTHER_LABELS, ModelFile, Stage, read_model
+from leafid.model.ladder import model_path
 from leafid.model.locate import Cropper
-from leafid.model.runtime import Network
+from leafid.model.runtime import Network, UnsupportedGraph, runtime_name
 
 CANDIDATES = 5
 Verdict = Literal["named", "unknown", "no leaf"]
@@ -33,6 +35,8 @@ class Result:
     """Up to five species, best first, whatever the verdict."""
     box: tuple[Point, ...] | None
     """The four corners of the turned box, in the frame's pixels; None where no leaf stands out."""
+    branches: int = 0
+    """The rung that gave the answer."""
 
     def to_json(self) -> dict[str, Any]:
         """The fields that the commands print."""
@@ -41,40 +45,55 @@ class Result:
             "verdict": self.verdict,
             "candidates": [{"label": each.label, "score": round(each.score, 4)} for each in self.candidates],
             "box": self.box and [[round(x, 1), round(y, 1)] for x, y in self.box],
+            "branches": self.branches,
         }
 
 
-def as_frame(picture: Pixels | Frame) -> Frame:
-    """Arrays are RGB; any other layout says so through its own class."""
-    if isinstance(picture, np.ndarray):
-        return RgbFrame(picture)
-    if not isinstance(picture, Frame):
-        raise LeafidError(f"a frame must be a NumPy array, not {type(picture).__name__}; for a file, use identify_file")
-    return picture
+class Prediction(NamedTuple):
+    output: NDArray[Any]
+    """A probability for each species, then for "unknown" and "no leaf"."""
+    branches: int
+    sure: bool
+    """Whether later stages are not needed."""
+
+
+def exits(output: NDArray[Any], exit_from: float | None) -> Any:
+    """Whether a stage is sure enough to answer, for one output or many. A later one may know an "unknown" leaf."""
+    return (output.max(axis=-1) >= (exit_from or 2.0)) & (output[..., -2] < 0.5)
 
 
 class Identifier:
-    """Names the leaf in a picture. Use one for each thread.
+    """Names the leaf in a picture. Threads may share one, and then take turns; one for each thread is faster.
 
     >>> result = Identifier("ladder/model.tflite").identify(rgb)
     >>> result.label, result.candidates[0].score
     """
 
-    def __init__(self, model: str | Path | None = None, threads: int = 1) -> None:
+    def __init__(self, model: str | Path | ModelFile | None = None, threads: int = 1) -> None:
         """`model` is a file or a ladder; without one, the starter model is used."""
         if threads < 1:
             raise LeafidError(f"threads is {threads}; it must be at least 1")
-        file = read_model(model_path(model))
-        self.settings = file.settings
-        self.network = Network(file.graph, threads)
+        self._file = file = model if isinstance(model, ModelFile) else read_model(model_path(model))
+        self.settings, self._threads = file.settings, threads
         self.cropper = Cropper(self.settings.input_side, file.locator, self.settings.crop_rule)
         self._locator_tells_leaves = file.locator is not None and self.settings.no_leaf_below is None
+        self.networks = [(stage, self._open(stage)) for stage in self.settings.all_stages if not stage.teacher]
+        """Each stage before the teacher, with its graph."""
+        self.teacher_stage = next((stage for stage in self.settings.stages if stage.teacher), None)
+        self._teacher: Network | None = None
+        self._teacher_lock = threading.Lock()
+
+    def _open(self, stage: Stage) -> Network:
+        network = Network(self._file.graph_of(stage), self._threads)
+        if (network.side, network.outputs) != (stage.input_side, len(self.settings.species) + len(OTHER_LABELS)):
+            raise LeafidError("the model's settings do not fit its graph: convert it again")
+        return network
 
     def identify(self, picture: Pixels | Frame) -> Result:
         """Identify a uint8 RGB array of height x width x 3, a `BgrFrame` or a `YuvFrame`."""
         frame = as_frame(picture)
-        crop, box = self.cropper(frame)
-        return self.interpret(self.network(crop), box, frame.reduction)
+        box = self.cropper.locate(frame)
+        return self.interpret(self.with_teacher(self.predict(frame, box), frame, box), box, frame.reduction)
 
     def identify_file(self, path: str | Path) -> Result:
         """Identify a picture file. The box is in the pixels of the full, upright picture."""
@@ -84,16 +103,49 @@ class Identifier:
         picture = read_picture(path)
         return self.identify(RgbFrame(picture.rgb, picture.reduction))
 
-    def interpret(self, output: NDArray[Any], box: Box | None, scale: float = 1.0) -> Result:
-        """The result for the network's output: a probability for each species, then "unknown" and "no leaf"."""
-        species = self.settings.species
-        known = output[:-2]
+    def predict(self, frame: Frame, box: Box | None) -> Prediction:
+        """Run the stages before the teacher, until one is sure."""
+        for stage, network in self.networks:
+            output = network(frame.crop(box, stage.input_side))
+            if sure := stage.exit_from is not None and bool(exits(output, stage.exit_from)):
+                break
+        return Prediction(output, stage.branches, sure)
+
+    def with_teacher(self, prediction: Prediction, frame: Frame, box: Box | None) -> Prediction:
+        """The prediction where it is sure or there is no teacher, and otherwise the teacher's."""
+        stage = None if prediction.sure else self.teacher_stage
+        return self.ask_teacher(frame.crop(box, stage.input_side), prediction) if stage else prediction
+
+    def teacher(self) -> Network | None:
+        """The teacher's graph, which is large and so is loaded when first needed. None where it cannot run."""
+        with self._teacher_lock:
+            if self.teacher_stage and not self._teacher:
+                try:
+                    self._teacher = self._open(self.teacher_stage)
+                except UnsupportedGraph:
+                    self.teacher_stage = None
+                    say(
+                        f"{runtime_name()} cannot load this model's teacher, so it runs without, and is less accurate; "
+                        "ai-edge-litert on a 64-bit system can"
+                    )
+        return self._teacher
+
+    def ask_teacher(self, crop: Pixels, earlier: Prediction) -> Prediction:
+        """The teacher's prediction, which takes the `earlier` one into account."""
+        if (network := self.teacher()) is None:
+            return earlier
+        return Prediction(network(crop, earlier.output), self.settings.branches, True)
+
+    def interpret(self, prediction: Prediction, box: Box | None, scale: float = 1.0) -> Result:
+        """The result that a prediction stands for."""
+        output, branches, _ = prediction
+        species, known = self.settings.species, output[:-2]
         best = (-known).argsort(kind="stable")[:CANDIDATES].tolist()
         scores, total = output.tolist(), float(known.sum()) or 1.0
         candidates = [Candidate(species[index], scores[index] / total) for index in best]
         corners = box and box.corners(scale)
         if scores[best[0]] >= max(scores[-2:]):
-            return Result(candidates[0].label, "named", candidates, corners)
+            return Result(candidates[0].label, "named", candidates, corners, branches)
         if scores[-1] > scores[-2] or (self._locator_tells_leaves and box is None):
-            return Result(None, "no leaf", candidates, None)
-        return Result(None, "unknown", candidates, corners)
+            return Result(None, "no leaf", candidates, None, branches)
+        return Result(None, "unknown", candidates, corners, branches)

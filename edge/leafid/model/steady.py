@@ -1,12 +1,13 @@
 """Keeps the answer steady on video."""
 
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import cv2
 from numpy.typing import NDArray
 
-from leafid.inputs.frames import Frame, Pixels
-from leafid.model.identifier import Identifier, Result, as_frame
+from leafid.inputs.frames import Box, Frame, Pixels, as_frame
+from leafid.model.identifier import Identifier, Prediction, Result
 
 _NEWEST_WEIGHT = 0.3
 _HOLDER_BONUS = 1.6
@@ -23,8 +24,10 @@ class SteadyIdentifier:
     and once four frames in a row agree on another answer.
     """
 
-    def __init__(self, identifier: Identifier) -> None:
+    def __init__(self, identifier: Identifier, live: bool = False) -> None:
+        """With `live`, no frame waits for a model's teacher: it works in the background, and its answer follows."""
         self._identifier = identifier
+        self._background = _BackgroundTeacher(identifier) if live else None
         self._glimpse: Pixels | None = None
         self._average: NDArray[Any] | None = None
         self._held = self._challenger = self._streak = 0
@@ -32,21 +35,50 @@ class SteadyIdentifier:
     def identify(self, picture: Pixels | Frame) -> Result:
         """The result for the next frame."""
         frame = as_frame(picture)
-        crop, box = self._identifier.cropper(frame)
-        output = self._identifier.network(crop)
+        before, self._glimpse = self._glimpse, frame.crop(None, _GLIMPSE_SIDE)
+        box = self._identifier.cropper.locate(frame)
+        prediction = self._identifier.predict(frame, box)
+        if self._background:
+            prediction = self._background.improved(prediction, frame, box, self._glimpse)
+        else:
+            prediction = self._identifier.with_teacher(prediction, frame, box)
+        output = prediction.output
         newest = int(output.argmax())
         self._streak = self._streak + 1 if newest == self._challenger else 1
         self._challenger = newest
         outvoted = newest != self._held and self._streak >= _FRAMES_TO_FOLLOW
-        if self._is_cut(frame) or outvoted or self._average is None:
+        if before is None or _is_cut(before, self._glimpse) or outvoted or self._average is None:
             self._average, self._held = output, newest
         self._average = self._average + _NEWEST_WEIGHT * (output - self._average)
         shown = self._average.copy()
         if shown.argmax() != self._held:
             shown[self._held] *= _HOLDER_BONUS
             self._held = int(shown.argmax())
-        return self._identifier.interpret(shown, box, frame.reduction)
+        return self._identifier.interpret(prediction._replace(output=shown), box, frame.reduction)
 
-    def _is_cut(self, frame: Frame) -> bool:
-        before, self._glimpse = self._glimpse, frame.crop(None, _GLIMPSE_SIDE)
-        return before is None or cv2.norm(before, self._glimpse, cv2.NORM_L1) > _CUT * before.size
+
+def _is_cut(before: Pixels, after: Pixels) -> bool:
+    return cv2.norm(before, after, cv2.NORM_L1) > _CUT * before.size
+
+
+class _BackgroundTeacher:
+    """Asks the teacher about one unsure frame after another. An answer stands while the scene does."""
+
+    def __init__(self, identifier: Identifier) -> None:
+        self._identifier, self._worker = identifier, ThreadPoolExecutor(1)
+        self._running: Future[Prediction] | None = None
+        self._asked_about: Pixels | None = None
+        """A glimpse of the frame that is with the teacher; None once its answer can be of no use."""
+        self._answer: tuple[Pixels, Prediction] | None = None
+
+    def improved(self, prediction: Prediction, frame: Frame, box: Box | None, glimpse: Pixels) -> Prediction:
+        if (stage := self._identifier.teacher_stage) is None or prediction.sure:
+            self._asked_about = self._answer = None
+            return prediction
+        if self._running and self._running.done():
+            answer, self._running = self._running.result(), None
+            self._answer = None if self._asked_about is None else (self._asked_about, answer)
+        if self._running is None:
+            crop, self._asked_about = frame.crop(box, stage.input_side), glimpse
+            self._running = self._worker.submit(self._identifier.ask_teacher, crop, prediction)
+        return self._answer[1] if self._answer and not _is_cut(self._answer[0], glimpse) else prediction

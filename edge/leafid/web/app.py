@@ -8,14 +8,25 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from leafid.bench.report import describe_rung
+from leafid.bench.measure import describe_rung
 from leafid.errors import LeafidError
 from leafid.files import write_together
-from leafid.model.file import RECOMMENDED_FILE, ladder_of, ladder_paths, model_path, read_model
+from leafid.model.file import read_model
+from leafid.model.ladder import RECOMMENDED_FILE, ladder_of, ladder_paths, model_path
 from leafid.web.litert_js import litert_files
 from leafid.web.serving import page_files
 
-_PAGE = ("index.html", "style.css", "app.js", "view.js", "crop.js", "identifier.js", "steady.js", "app.webmanifest")
+_PAGE = (
+    "index.html",
+    "style.css",
+    "app.js",
+    "view.js",
+    "crop.js",
+    "identifier.js",
+    "steady.js",
+    "teacher.js",
+    "app.webmanifest",
+)
 _LADDER = "ladder.json"
 _WORKER = "offline.js"
 
@@ -30,7 +41,7 @@ def _icon(side: int) -> bytes:
 
 
 def app_files(model: Path | None) -> dict[str, bytes]:
-    """Every file of the page, by name. A recommended rung brings its ladder, for the page's benchmark."""
+    """Every file of the page, by name. A `model.tflite` brings its ladder, for the page's benchmark."""
     read_model(model_path(model))
     rungs = {f"rungs/{index}.tflite": path for index, path in enumerate(ladder_paths(ladder_of(model)), 1)}
     site = page_files(*_PAGE) | litert_files() | {f"icon-{side}.png": _icon(side) for side in (192, 512)}

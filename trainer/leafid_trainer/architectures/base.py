@@ -1,13 +1,35 @@
 """What an architecture must say."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import fields, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 
 from leafid.errors import LeafidError
 from leafid.model.locate import CropRule
 from leafid_trainer.networks.graph import Array, Branch
-from leafid_trainer.options import BackpropConfig, GrowthConfig, Options, TreeShape
+from leafid_trainer.options import (
+    BackpropConfig,
+    ConvergenceConfig,
+    DiscriminantConfig,
+    GrowthConfig,
+    Options,
+    TreeShape,
+)
+
+# Settings whose option has another name.
+_OPTIONS = {"max_steps": "--epochs"}
+
+
+@dataclass(frozen=True)
+class Student:
+    """A candidate for a learned branch, before it is distilled."""
+
+    branch: Branch
+    trained: frozenset[str]
+    """The names of the nodes that learn."""
+    crops: int
+    """How many it is shown."""
+    rate: float
 
 
 class Architecture(ABC):
@@ -15,27 +37,35 @@ class Architecture(ABC):
 
     input_side: int
     crop_rule = CropRule()
-    rule: GrowthConfig
+    growth: GrowthConfig
     copies: int
     """Crops made of each picture; fewer where the collection would give more than `most_crops`."""
     most_crops = 60_000
-    restages = True
+    new_scenes = True
     """Whether copies show the leaf in other scenes, or only shifted and mirrored."""
-    prototypes = 1
-    """The most looks of one species that a fitted output layer tells apart. With one, it is linear."""
-    recipe: BackpropConfig | None = None
-    """None where branches come with their weights, and only the output layer is trained."""
+    discriminant = DiscriminantConfig()
+    backprop: BackpropConfig | None = None
+    convergence: ConvergenceConfig | None = None
+    """Both None where branches come with their weights."""
     shape: TreeShape | None = None
+    has_teacher = False
+    weight_files: tuple[str, ...] = ()
+    """The shipped files that it starts from."""
 
     def __init__(self, options: Options) -> None:
-        self.rule = options.tuned(self.rule)
+        self.growth = options.tuned(self.growth)
         if "max_branches" not in options.tuning:
-            self.rule = replace(self.rule, max_branches=max(self.rule.max_branches, self.rule.min_branches))
-        self.recipe = self.recipe and options.tuned(self.recipe)
+            self.growth = replace(self.growth, max_branches=max(self.growth.max_branches, self.growth.min_branches))
+        self.backprop = self.backprop and options.tuned(self.backprop)
         self.shape = self.shape and options.tuned(self.shape)
-        known = {each.name for part in (self.rule, self.recipe, self.shape) if part for each in fields(part)}
-        if unknown := sorted(set(options.tuning) - known):
-            raise LeafidError(f"the {options.architecture} architecture has no setting {unknown[0]}: leave it out")
+        if self.convergence:
+            limits = options.tuned(self.convergence)
+            self.convergence = replace(limits, max_steps=max(1, round(options.effort * limits.max_steps)))
+        parts = self.growth, self.convergence, self.backprop, self.shape
+        if unknown := sorted(set(options.tuning) - {each.name for part in parts if part for each in fields(part)}):
+            option = _OPTIONS.get(unknown[0], f"--{unknown[0].replace('_', '-')}")
+            instead = "; --effort sets how long it learns" if self.convergence is None else ""
+            raise LeafidError(f"{options.architecture} has no setting {unknown[0]}: leave {option} out{instead}")
 
     @abstractmethod
     def first_network(self) -> list[Branch]:
@@ -45,10 +75,31 @@ class Architecture(ABC):
         """The candidates for the next round; none where the network cannot grow."""
         return []
 
-    def pretrained(self) -> list[Branch]:
-        """Every branch that comes with its weights, so that one pass over the crops serves them all."""
+    @property
+    def refits(self) -> bool:
+        """Whether a discriminant takes the place of the output layer that back-propagation trains."""
+        return self.backprop is None or self.backprop.refit
+
+    # The rest concerns architectures whose branches come with their weights.
+
+    def start_from(self, files: Mapping[str, bytes]) -> None:  # noqa: B027
+        """Take a run's own copies of `weight_files` in place of those in the package."""
+
+    def files_behind(self, grown: Sequence[Branch], probes: Mapping[int, Array]) -> dict[str, bytes]:
+        """The `weight_files` for a run that kept none, from its branches and each rung's probe."""
+        return {}
+
+    def shipped(self) -> list[Branch]:
+        """Every such branch that growth may reach, so that one pass over the crops serves them all."""
+        return []
+
+    def is_shipped(self, branch: Branch) -> bool:
+        return False
+
+    def students(self, grown: Sequence[Branch], crops: int) -> list[Student]:
+        """The candidates for learned branches, once shipped ones stop helping. Each may be shown so many `crops`."""
         return []
 
     def leaf_probe(self, branches: Sequence[Branch]) -> Array | None:
-        """A weight for each of the branches' features, then a bias, which give the log odds of a leaf; if known."""
+        """A weight for each of a rung's features, then a bias, which give the log odds of a leaf; if known."""
         return None

@@ -1,88 +1,94 @@
 """The default: the paper's growth, with blocks of many colour channels that were distilled on leaves."""
 
-import json
-from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-from safetensors import safe_open
-from safetensors.numpy import load_file
+from safetensors.numpy import load
 
-from leafid_trainer.architectures.base import Architecture
-from leafid_trainer.networks.graph import PIXELS, STATISTICS, THINNED, Array, Branch, Node, all_nodes, thinning
-from leafid_trainer.options import GrowthConfig
-from leafid_trainer.weights import FOLDER
+from leafid_trainer.architectures.base import Architecture, Student
+from leafid_trainer.architectures.stages import read_stages
+from leafid_trainer.architectures.students import SHARED_STAGES, as_one, students_of
+from leafid_trainer.networks.graph import PIXELS, THINNED, Array, Branch, active, all_nodes, pack_arrays, thinning
+from leafid_trainer.options import DiscriminantConfig, GrowthConfig, Options
+from leafid_trainer.weights import shipped_weights
 
 _SIDE = 192
 
 
 class Gcnn(Architecture):
-    """A branch is the first stages on a new view of the input, or the next stage on a view's merged maps."""
+    """A shipped branch is the first stages on a new view of the input, or the next stage on a view's merged maps."""
 
     input_side = _SIDE
-    rule = GrowthConfig(error_target=0.01, class_error=0.03, first_pictures=6, least_gain=0.005, max_branches=7)
+    growth = GrowthConfig(error_target=0.01, class_error=0.03, first_pictures=6, least_gain=0.005, max_branches=10)
     copies = 8
-    prototypes = 4
+    discriminant = DiscriminantConfig(prototypes=4, equal_lengths=True)
+    has_teacher = True
+    weight_files = ("leaf", "sharp", "leafness")
 
-    @cached_property
-    def _chains(self) -> list[list[Branch]]:
-        sharp = _stages("sharp", PIXELS, [])
-        return [_stages("leaf", THINNED, thinning(_SIDE)), [_as_one(sharp[:3]), *sharp[3:]]]
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self.start_from({name: shipped_weights(name) for name in self.weight_files})
 
-    def pretrained(self) -> list[Branch]:
-        return [branch for chain in self._chains for branch in chain]
+    def start_from(self, files: Mapping[str, bytes]) -> None:
+        self._files, self._probes = files, load(files["leafness"])
+        self.leaf_stages = read_stages(files["leaf"], "leaf", THINNED, thinning(_SIDE)) if "leaf" in files else []
+        self._sharp_stages = sharp = read_stages(files["sharp"], "sharp", PIXELS) if "sharp" in files else []
+        # On a second view the early stages add too little to be chosen, which would bar the stages behind them.
+        joined = [as_one(sharp[SHARED_STAGES - 1].name, sharp[:SHARED_STAGES]), *sharp[SHARED_STAGES:]] if sharp else []
+        self._chains = {"leaf": self.leaf_stages, "sharp": joined}
 
-    def whole_leaf_stages(self) -> list[Branch]:
-        return self._chains[0]
+    def files_behind(self, grown: Sequence[Branch], probes: Mapping[int, Array]) -> dict[str, bytes]:
+        """A view's file serves only if the run's branches came from it. Otherwise that view grows no further."""
+        own = {node.name: node.weights for node in all_nodes(grown)}
 
-    def leaf_probe(self, branches: Sequence[Branch]) -> Array:
-        # Keras is loaded only once the options and the collection have been checked.
-        from leafid_trainer.networks.building import shapes
+        def fits(view: str) -> bool:
+            ours = {node.name: node.weights for node in all_nodes(self._chains[view])}
+            theirs = [name for name in own if name.startswith(view)]
+            return all(name in ours and all(map(np.array_equal, own[name], ours[name])) for name in theirs)
 
-        stages, shape = {each.name for each in self.whole_leaf_stages()}, shapes(all_nodes(branches), _SIDE)
-        read = np.concatenate([np.full(shape[each.output][-1], each.name in stages) for each in branches] + [[True]])
-        probe = np.zeros(len(read), np.float32)
-        probe[read] = load_file(FOLDER / "leafness.safetensors")[str(sum(each.name in stages for each in branches))]
-        return probe
+        files = {view: self._files[view] for view in self._chains if fits(view)}
+        if "leaf" in files:
+            return files | {"leafness": self._files["leafness"]}
+        kept = {str(_leaf_depth(grown[:count])): probe[_probed(grown[:count])] for count, probe in probes.items()}
+        return files | {"leafness": pack_arrays(kept)}
+
+    def shipped(self) -> list[Branch]:
+        most = self.growth.max_branches
+        return [*self._chains["leaf"][:most], *self._chains["sharp"][: most - 1]]
+
+    def is_shipped(self, branch: Branch) -> bool:
+        return branch.name.startswith(tuple(self._chains))
 
     def first_network(self) -> list[Branch]:
-        return [self._chains[0][0]]
+        return self.leaf_stages[:1]
 
     def next_branches(self, grown: Sequence[Branch]) -> list[Branch]:
+        if not all(map(self.is_shipped, grown)):
+            # Learned branches have taken over.
+            return []
         names = {branch.name for branch in grown}
-        return [left[0] for chain in self._chains if (left := [branch for branch in chain if branch.name not in names])]
+        remaining = ([branch for branch in chain if branch.name not in names] for chain in self._chains.values())
+        return [left[0] for left in remaining if left]
+
+    def students(self, grown: Sequence[Branch], crops: int) -> list[Student]:
+        return students_of(self._sharp_stages, grown, crops) if self._sharp_stages else []
+
+    def leaf_probe(self, branches: Sequence[Branch]) -> Array:
+        read = _probed(branches)
+        probe = np.zeros(len(read), np.float32)
+        probe[read] = self._probes[str(_leaf_depth(branches))]
+        return probe
 
 
-def _as_one(stages: Sequence[Branch]) -> Branch:
-    """On a second view the early stages add too little to be chosen, which would bar the stages behind them."""
-    joined = Node(f"{stages[-1].output}_joined", "Concatenate", tuple(stage.output for stage in stages))
-    return Branch(stages[-1].name, (*all_nodes(stages), joined))
+def _leaf_depth(branches: Sequence[Branch]) -> int:
+    return sum(branch.name.startswith("leaf") for branch in branches)
 
 
-def _stages(view: str, pixels: str, nodes: list[Node]) -> list[Branch]:
-    weights: Any = safe_open(FOLDER / f"{view}-branches.safetensors", "numpy")
+def _probed(branches: Sequence[Branch]) -> Array:
+    """Whether each of a rung's features belongs to the `leaf` view, which the probe reads; then True, for its bias."""
+    # Keras is loaded only once the options and the collection have been checked.
+    from leafid_trainer.networks.building import shapes
 
-    def add_block(block: dict[str, Any], source: str) -> str:
-        last = source
-        for convolution in block["convolutions"]:
-            kernel, bias = (weights.get_tensor(f"{convolution['name']}.{part}") for part in ("kernel", "bias"))
-            config = {"kernel_size": kernel.shape[:2], "strides": convolution["stride"], "padding": "same"}
-            config |= {"activation": "relu" if convolution["relu"] else None}
-            layer, width = ("DepthwiseConv2D", {}) if convolution["depthwise"] else ("Conv2D", {"filters": len(bias)})
-            nodes.append(
-                Node(f"{view}_{convolution['name']}", layer, (last,), config | width, (kernel.astype("f"), bias))
-            )
-            last = nodes[-1].name
-        if block["residual"]:
-            nodes.append(Node(f"{last}_sum", "Add", (source, last)))
-        return nodes[-1].name
-
-    branches, maps = [], pixels
-    for depth, stage in enumerate(json.loads(weights.metadata()["stages"]), 1):
-        for block in stage:
-            maps = add_block(block, maps)
-        nodes.append(Node(f"{maps}_statistics", STATISTICS, (maps,)))
-        branches.append(Branch(f"{view} {depth}", tuple(nodes)))
-        nodes.clear()
-    return branches
+    shape = shapes(all_nodes(branches), _SIDE)
+    read = [np.full(shape[each.output][-1], each.name.startswith("leaf")) for each in active(branches)]
+    return np.concatenate([*read, [True]])

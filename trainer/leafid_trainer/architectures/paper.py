@@ -8,7 +8,7 @@ import numpy as np
 from leafid.model.locate import CropRule
 from leafid_trainer.architectures.base import Architecture
 from leafid_trainer.networks.graph import Array, Branch, Node, constant_convolution, halving
-from leafid_trainer.options import BackpropConfig, GrowthConfig
+from leafid_trainer.options import BackpropConfig, ConvergenceConfig, GrowthConfig
 
 _SIDE = 104
 _GREY = "grey"
@@ -98,15 +98,14 @@ class PaperGcnn(Architecture):
     input_side = _SIDE
     # The output layer reads each place of S2, so a round leaf, whose axis is chance, is left as it lies.
     crop_rule = CropRule(reach=2.8, turned_from=1.6)
-    rule = GrowthConfig(
-        error_target=0.05, stall_speed=0.01, class_error=0.05, first_pictures=20, max_steps=4, max_branches=9
-    )
-    recipe = BackpropConfig(
+    growth = GrowthConfig(error_target=0.05, class_error=0.05, first_pictures=20, max_branches=9)
+    convergence = ConvergenceConfig(stall_speed=0.01, max_steps=4)
+    backprop = BackpropConfig(
         loss="squared-error", learning_rate=0.001, output_gain=15, batch=32, step_pictures=4000, anneal=True
     )
     copies = 10
     # A few hundred weights cannot also learn to look past a backdrop, or to read a leaf upside down.
-    restages = False
+    new_scenes = False
 
     def first_network(self) -> list[Branch]:
         return [_input_branch(1), _input_branch(2)]
@@ -122,7 +121,7 @@ class PaperGcnn(Architecture):
 class TraditionalCnn(PaperGcnn):
     """6 maps in C1 and 16 in C2, each of those with one kernel on one S1 map."""
 
-    rule = replace(PaperGcnn.rule, max_steps=10)
+    convergence = replace(PaperGcnn.convergence, max_steps=10)
 
     def first_network(self) -> list[Branch]:
         nodes = _grey_input()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from leafid.errors import LeafidError
 from leafid_trainer.architectures.base import Architecture
 from leafid_trainer.networks.graph import PIXELS, Branch, Node
-from leafid_trainer.options import BackpropConfig, GrowthConfig, Options, TreeShape
+from leafid_trainer.options import BackpropConfig, ConvergenceConfig, GrowthConfig, Options, TreeShape
 
 _SCALED = "scaled"
 _MOST_BLOCKS = 400
@@ -76,8 +76,9 @@ class BinaryTree(_Tree):
     """The paper's baseline."""
 
     shape = TreeShape(arity=2, filters=(128, 64, 32), dense=(128, 128, 128, 64))
-    rule = GrowthConfig(error_target=0.0, stall_speed=0.0, patience=7, max_steps=30)
-    recipe = BackpropConfig(anneal=True, early_stopping=True, refit=False, l1=1e-6)
+    growth = GrowthConfig(error_target=0.0)
+    convergence = ConvergenceConfig(stall_speed=0.0, patience=7, max_steps=30)
+    backprop = BackpropConfig(anneal=True, early_stopping=True, refit=False, l1=1e-6)
     copies, most_crops = 24, 400_000
 
     def first_network(self) -> list[Branch]:
@@ -95,19 +96,13 @@ class GrowingTree(_Tree):
     """A branch is one subtree."""
 
     shape = TreeShape(arity=2, filters=(16, 32, 64), input_side=64)
-    rule = GrowthConfig(
-        error_target=0.015,
-        stall_speed=0.0,
-        patience=7,
-        max_steps=20,
-        first_pictures=30,
-        least_gain=0.01,
-        max_branches=4,
-    )
-    recipe = BackpropConfig(
+    growth = GrowthConfig(error_target=0.015, first_pictures=30, least_gain=0.01, max_branches=4)
+    convergence = ConvergenceConfig(stall_speed=0.0, patience=7, max_steps=20)
+    backprop = BackpropConfig(
         anneal=True, early_stopping=True, learning_rate=0.005, batch=32, step_pictures=2000, alone=True
     )
     copies = 12
+    has_teacher = True
 
     def first_network(self) -> list[Branch]:
         return self.next_branches([])

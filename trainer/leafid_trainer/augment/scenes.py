@@ -9,12 +9,13 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from leafid.inputs.frames import Pixels
+from leafid.inputs.frames import Box, Pixels
 from leafid_trainer.augment.backdrops import any_backdrop
 from leafid_trainer.augment.cutout import Mask
 
 _OWN_SHEET_SHARE = 0.25
 _NOISE_SIDE = 768
+_MOST_ZOOM = 1.4
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,11 @@ def _turn(random: np.random.Generator, degrees: float) -> NDArray[Any]:
     return np.asarray(rotation @ tilt @ np.diag([random.choice([-1, 1]), 1]))
 
 
+def _quarter_turn(random: np.random.Generator) -> NDArray[Any]:
+    """Near a multiple of 90 degrees, so that little from beyond a photo's edge comes into view."""
+    return _turn(random, 90 * random.integers(4) + random.normal(0, 12))
+
+
 def _lay_down(mask: Mask, random: np.random.Generator, scene: Scene) -> NDArray[Any]:
     left, top, width, height = cv2.boundingRect(mask)
     length = min(scene.size) * random.uniform(*scene.fill)
@@ -66,11 +72,19 @@ def _lay_down(mask: Mask, random: np.random.Generator, scene: Scene) -> NDArray[
 
 def _reframe(picture: Pixels, random: np.random.Generator, size: tuple[int, int]) -> NDArray[Any]:
     extent = np.array(picture.shape[1::-1])
-    zoom = random.uniform(1.0, 1.4)
-    turn = _turn(random, 90 * random.integers(4) + random.normal(0, 12))
+    zoom, turn = random.uniform(1.0, _MOST_ZOOM), _quarter_turn(random)
     linear = zoom * np.diag(size) @ turn @ np.diag(1 / extent)
     centre = np.array(size) * (0.5 + random.uniform(-0.5, 0.5, 2) * (zoom - 1))
     return np.column_stack([linear, centre - linear @ extent / 2])
+
+
+def random_part(box: Box, share: float, random: np.random.Generator) -> Box:
+    """A turned part of a box, with at most this share of its side."""
+    share /= random.uniform(1.0, _MOST_ZOOM)
+    axes = np.column_stack([box.right, box.down])
+    right, down = (share * axes @ _quarter_turn(random)).T.tolist()
+    centre = box.centre + axes @ random.uniform(share - 1, 1 - share, 2)
+    return Box(tuple(centre), tuple(right), tuple(down))
 
 
 def _paste(leaf: Pixels, mask: Mask, backdrop: Pixels, random: np.random.Generator) -> Pixels:

@@ -1,7 +1,7 @@
 """Sets validation pictures aside, so that no plant and no copy lies on both sides."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,69 +13,94 @@ from leafid_trainer.networks.graph import Array
 VALIDATION_SHARE = 0.2
 # More would make the estimate little better, and take pictures from back-propagation.
 _MOST_VALIDATION_PICTURES = 3000
+# A whole plant may exceed a species' share by this factor.
+_LEEWAY = 1.5
 
 
 @dataclass(frozen=True)
 class Split:
     validation: Array
     """Whether each picture is set aside."""
+    scored: Array
+    """Whether it counts for the estimate and for growth decisions."""
+    leaked: Array
+    """Whether it is set aside although a copy of it, or another picture of its plant, is not."""
     single_group: list[str]
     """Species whose pictures all show one plant. They are split by picture, which flatters them."""
     conflicts: list[list[int]]
-    """Copies of one picture under several labels. They are never validation pictures."""
-
-    def judged(self, entries: Sequence[Entry]) -> Array:
-        """The validation pictures behind the headline estimate and the growth decisions."""
-        flattered = set(self.single_group)
-        fair = self.validation & np.array([entry.label not in flattered for entry in entries])
-        return np.flatnonzero(fair if fair.any() else self.validation)
+    """Copies of one picture under several labels. They are never chosen for validation."""
 
 
-def _members(keys: Sequence[object] | Array) -> dict[object, list[int]]:
+def fairest(validation: Array, flattered: Array) -> Array:
+    """The validation pictures that are not flattered; all of them, where each one is."""
+    fair = validation & ~flattered
+    return np.asarray(fair if fair.any() else validation)
+
+
+def _members(keys: Iterable[object]) -> dict[object, list[int]]:
     members = defaultdict(list)
     for index, key in enumerate(keys):
         members[key].append(index)
     return members
 
 
-def make_split(entries: Sequence[Entry], copies: Array, seed: int) -> Split:
-    """Split by `group` and by copies. Rows marked `val` stay so, and their species need no others."""
-    labels = [entry.label for entry in entries]
-    by_species, by_copy = _members(labels), _members(copies)
-    conflicts = [members for members in by_copy.values() if len({labels[index] for index in members}) > 1]
+def make_split(entries: Sequence[Entry], copies: Array, seed: int, inherited: int = 0) -> Split:
+    """Split by plant and by copies. Rows marked `val` stay so, and their species need no others.
+
+    The first `inherited` entries come from an earlier run. What that learned never validates, and what it set aside
+    stays so, unless the new pictures allow a fair split where it was not.
+    """
+    labels, marks = np.array([entry.label for entry in entries]), np.array([entry.split for entry in entries])
+    by_species, by_copy = _members(labels.tolist()), _members(copies)
+    conflicts = [members for members in by_copy.values() if len(set(labels[members])) > 1]
     single_group = sorted(
         str(label)
         for label, members in by_species.items()
         if len({entries[index].group for index in members}) == 1 and entries[members[0]].group
     )
-    flagged = set(single_group)
-    by_group = _members([entry.group if entry.label not in flagged else "" for entry in entries])
-    by_group.pop("", None)
-    pairs = np.array([(members[0], index) for members in (*by_copy.values(), *by_group.values()) for index in members])
+    alone = np.isin(labels, single_group)
+    plants = _members((e.label, e.group) if e.group and not alone[i] else i for i, e in enumerate(entries))
+    pairs = np.array([(members[0], index) for members in (*by_copy.values(), *plants.values()) for index in members])
+    # A unit is what must stay on one side.
     unit_of = linked(len(entries), pairs[:, 0], pairs[:, 1])
-    units = _members(unit_of)
 
-    marks = np.array([entry.split for entry in entries])
-    validation = np.isin(unit_of, unit_of[marks == "val"]) & (marks != "train")
-    settled = {labels[index] for index in np.flatnonzero(validation)}
-    in_training = Counter(label for label, aside in zip(labels, validation, strict=True) if not aside)
-    barred = {unit_of[index] for members in conflicts for index in members}
-    barred |= {unit_of[index] for index, label in enumerate(labels) if label in settled}
-    share = min(VALIDATION_SHARE, _MOST_VALIDATION_PICTURES / len(entries))
-    random = np.random.default_rng(seed)
-    for label in sorted(set(labels) - settled):
+    validation, is_old = marks == "val", np.arange(len(entries)) < inherited
+    along = np.isin(unit_of, unit_of[validation]) & (marks != "train")
+    for members in by_species.values():
+        if 2 * along[members].sum() <= len(members):
+            validation[members] = along[members]
+    released = validation & is_old & _leaked(validation, unit_of)
+    validation &= ~np.isin(unit_of, unit_of[released]) | (~is_old & (marks == "val"))
+    barred = {*unit_of[is_old & (marks == "train")], *(unit_of[members[0]] for members in conflicts)}
+    _choose_units(validation, labels, unit_of, barred, np.random.default_rng(seed))
+    validation |= released & ~np.isin(labels, labels[validation])
+    leaked = _leaked(validation, unit_of)
+    return Split(validation, fairest(validation, alone | leaked), leaked, single_group, conflicts)
+
+
+def _leaked(validation: Array, unit_of: Array) -> Array:
+    return np.asarray(validation & np.isin(unit_of, unit_of[~validation]))
+
+
+def _choose_units(
+    validation: Array, labels: Array, unit_of: Array, barred: set[int], random: np.random.Generator
+) -> None:
+    """Add whole units to `validation` for each species that has none there. Half of a species always trains."""
+    by_species, units, settled = _members(labels.tolist()), _members(unit_of), np.isin(labels, labels[validation])
+    in_training, barred = Counter(labels[~validation].tolist()), barred | set(unit_of[settled])
+    share = min(VALIDATION_SHARE, _MOST_VALIDATION_PICTURES / len(labels))
+    for label in sorted(set(labels[~settled].tolist())):
         members = by_species[label]
         sizes = Counter(unit for unit in unit_of[members] if unit not in barred)
         wanted = max(1, round(share * len(members)))
         shuffled = random.permutation(list(sizes)).tolist()
         # Whole plants that fit the share come first; failing those, the smallest plant serves.
-        for unit in sorted(shuffled, key=lambda unit: max(sizes[unit], 1.5 * wanted)):
+        for unit in sorted(shuffled, key=lambda unit: max(sizes[unit], _LEEWAY * wanted)):
             aside = len(members) - in_training[label]
-            taken = Counter(labels[index] for index in units[unit])
-            if aside and (aside >= wanted or aside + sizes[unit] > 1.5 * wanted):
+            taken = Counter(labels[units[unit]].tolist())
+            if aside and (aside >= wanted or aside + sizes[unit] > _LEEWAY * wanted):
                 continue
             if all(2 * (in_training[name] - count) >= len(by_species[name]) for name, count in taken.items()):
                 validation[units[unit]] = True
                 in_training.subtract(taken)
                 barred.add(unit)
-    return Split(validation, single_group, conflicts)

@@ -1,30 +1,20 @@
 """Pictures decoded once and kept small, in a zip: the trainer's cache, and what a run keeps of the originals."""
 
-import hashlib
 import json
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import cv2
 import numpy as np
-from tqdm import tqdm
 
-from leafid.errors import LeafidError, PictureError
+from leafid.errors import LeafidError
 from leafid.files import replacing
-from leafid.inputs.collection import Row
-from leafid.inputs.frames import Box, Pixels, RgbFrame
-from leafid.inputs.pictures import read_picture
-from leafid.messages import say
-from leafid.model.locate import Cropper, CropRule
-from leafid.parallel import in_parallel, per_thread
-from leafid_trainer.augment.cutout import Mask, cut_out
+from leafid.inputs.duplicates import FINGERPRINT_SIDE
+from leafid.inputs.frames import Pixels
+from leafid_trainer.augment.cutout import Mask
 
-STORED_SIDE = 512
-FINGERPRINT_SIDE = 24
-_LOSSLESS_SIDE = 128
-_SURROUNDINGS = 1.35
 _INDEX = "index.json"
 
 
@@ -35,10 +25,13 @@ class Entry:
     key: str
     """A digest of its pixels."""
     name: str
-    """Its path within the collection, for reports."""
+    """Its path from the collection's folder, for reports."""
     label: str
+    """Empty for an unlabelled picture. Those come last."""
     split: str
     group: str
+    collection: str = ""
+    """The name of the folder or list that it came from."""
 
 
 Packed = tuple[Entry, dict[str, bytes]]
@@ -99,47 +92,3 @@ def write_store(path: Path, pictures: Iterable[Packed | str]) -> None:
                 archive.writestr(zipfile.ZipInfo(f"{entry.key}.{suffix}"), content)
             written.add(entry.key)
         archive.writestr(zipfile.ZipInfo(_INDEX), json.dumps({"entries": entries, "skipped": skipped}))
-
-
-def pack_rows(rows: Sequence[Row], root: Path, locator: bytes | None) -> Iterator[Packed | str]:
-    """Decode the rows on all cores. A broken picture is named, and gives the reason in its place."""
-    cropper = per_thread(lambda: Cropper(STORED_SIDE, locator, CropRule()))
-
-    def pack(row: Row) -> Packed | str:
-        name = row.path.relative_to(root).as_posix() if row.path.is_relative_to(root) else row.path.name
-        try:
-            whole = read_picture(row.path).rgb
-        except PictureError as error:
-            say(f"Skipped {error}")
-            return str(error).replace(str(row.path), name)
-        picture = whole
-        if max(whole.shape) > STORED_SIDE:
-            picture = _shrunk(_surroundings(whole, cropper().locate(RgbFrame(whole))))
-        kind = (".png", ()) if max(picture.shape) <= _LOSSLESS_SIDE else (".jpg", (cv2.IMWRITE_JPEG_QUALITY, 92))
-        grey = cv2.cvtColor(whole, cv2.COLOR_RGB2GRAY)
-        files = {
-            "picture": cv2.imencode(kind[0], cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), kind[1])[1].tobytes(),
-            "fingerprint": cv2.resize(grey, (FINGERPRINT_SIDE,) * 2, interpolation=cv2.INTER_AREA).tobytes(),
-        }
-        if locator is not None and (mask := cut_out(picture)) is not None:
-            files["mask"] = cv2.imencode(".png", mask, (cv2.IMWRITE_PNG_BILEVEL, 1))[1].tobytes()
-        key = hashlib.sha256(files["picture"] + files["fingerprint"]).hexdigest()[:16]
-        return Entry(key, name, row.label, row.split, row.group), files
-
-    yield from tqdm(in_parallel(pack, rows), "Reading pictures", len(rows), leave=False, disable=None)
-
-
-def _surroundings(picture: Pixels, box: Box | None) -> Pixels:
-    """The leaf and a rim around it, so that a small leaf in a large photo keeps its detail."""
-    if box is None:
-        return picture
-    reach = max(_SURROUNDINGS * float(np.hypot(*box.down)), STORED_SIDE / 2)
-    left, top = (max(0, round(middle - reach)) for middle in box.centre)
-    right, bottom = (round(middle + reach) for middle in box.centre)
-    return picture[top:bottom, left:right]
-
-
-def _shrunk(picture: Pixels) -> Pixels:
-    scale = min(1, STORED_SIDE / max(picture.shape))
-    size = [max(1, round(side * scale)) for side in picture.shape[1::-1]]
-    return cv2.resize(picture, size, interpolation=cv2.INTER_AREA)

@@ -7,14 +7,14 @@ import numpy as np
 
 from leafid_trainer.growth.samples import Samples
 from leafid_trainer.networks.graph import Array
-from leafid_trainer.options import GrowthConfig
-
-# On a small validation set, one branch that gains nothing is often bad luck.
-_IDLE_ROUNDS = 2
+from leafid_trainer.options import ConvergenceConfig, GrowthConfig
 
 
 class Network(Protocol):
     """A network whose newest branch is in training. All earlier ones are frozen."""
+
+    errors: list[float]
+    """The error after each step of training since the pictures last changed."""
 
     @property
     def branch_count(self) -> int: ...
@@ -23,10 +23,14 @@ class Network(Protocol):
     def cost(self) -> float:
         """The work that the newest branch adds to each frame."""
 
-    errors: list[float]
-    """The error after each step of training since the samples last changed."""
+    @property
+    def convergence(self) -> ConvergenceConfig | None:
+        """None where no branch is left to train, and the output layer is solved in closed form."""
 
-    def train(self, pictures: Array) -> None:
+    def use(self, pictures: Array) -> None:
+        """Learn from these pictures from now on."""
+
+    def train(self) -> None:
         """Take one step of training, and add to `errors`."""
 
     def validation_error(self) -> float:
@@ -40,64 +44,66 @@ class Network(Protocol):
 
 
 Grown = TypeVar("Grown", bound=Network)
-Reported = TypeVar("Reported", bound=Network, contravariant=True)
+Recorded = TypeVar("Recorded", bound=Network, contravariant=True)
 
 
-class Journal(Protocol[Reported]):
-    """Where growth leaves its results."""
+class History(Protocol[Recorded]):
+    """Where growth leaves its rungs."""
 
     @property
     def errors(self) -> list[float]:
         """E of each rung so far."""
 
-    def stepped(self, network: Reported) -> None:
-        """A step of training is done, and may be checkpointed."""
+    def add(self, network: Recorded, pslm_stop: str) -> None: ...
 
-    def add_rung(self, network: Reported, pslm_stop: str) -> None: ...
-
-    def drop_rungs(self, count: int) -> None: ...
+    def drop(self, count: int) -> None: ...
 
 
-def grow(network: Grown, samples: Samples, rule: GrowthConfig, journal: Journal[Grown]) -> str:
-    """Algorithm 1. It returns why growth stopped."""
-    while True:
-        journal.add_rung(network, learn_progressively(network, samples, rule, journal))
+def grow(
+    candidates: Sequence[Grown], samples: Samples, config: GrowthConfig, history: History[Grown], idle_rounds: int = 2
+) -> str:
+    """Algorithm 1. It returns why growth stopped.
+
+    On a small validation set, one branch that gains nothing is often bad luck, so it takes `idle_rounds` of them.
+    """
+    while candidates:
+        network = _best_for_its_cost(candidates, samples, history.errors)
+        history.add(network, learn_progressively(network, samples, config))
         error, count = network.validation_error(), network.branch_count
-        if error <= rule.error_target and count >= rule.min_branches:
-            return f"the validation error, {error:.4f}, meets the target of {rule.error_target:g}"
-        if _stalled(journal.errors, _IDLE_ROUNDS, rule.least_gain) and count - _IDLE_ROUNDS >= rule.min_branches:
-            journal.drop_rungs(_IDLE_ROUNDS)
-            return f"the last {_IDLE_ROUNDS} branches did not lower the validation error, and were dropped"
-        if count >= rule.max_branches:
-            return f"the limit of {rule.max_branches} branches is reached"
-        if not (candidates := network.candidates()):
-            return "the architecture has no further branch"
-        network = _best_for_its_cost(candidates, error, samples, rule)
+        if error <= config.error_target and count >= config.min_branches:
+            return f"the validation error, {error:.4f}, meets the target of {config.error_target:g}"
+        if _stalled(history.errors, idle_rounds, config.least_gain) and count - idle_rounds >= config.min_branches:
+            history.drop(idle_rounds)
+            return f"the last {idle_rounds} branch(es) did not lower the validation error, and were dropped"
+        if count >= config.max_branches:
+            return f"the limit of {config.max_branches} branches is reached"
+        candidates = network.candidates()
+    return "the architecture has no further branch"
 
 
-def learn_progressively(network: Grown, samples: Samples, rule: GrowthConfig, journal: Journal[Grown]) -> str:
+def learn_progressively(network: Network, samples: Samples, config: GrowthConfig) -> str:
     """Algorithm 2. It returns why it stopped, which it must: each round uses up some of the reserve."""
     while True:
-        converge(network, samples.in_use, rule, journal)
+        converge(network, samples.in_use)
         if not len(reserve := samples.reserve):
             return "every picture is in use"
-        if network.validation_error() <= rule.error_target:
+        if network.validation_error() <= config.error_target:
             return "the error target is met"
         mistakes = network.mistakes(reserve)
-        failing = np.flatnonzero(samples.class_errors(reserve, mistakes) > rule.class_error)
+        failing = np.flatnonzero(samples.class_errors(reserve, mistakes) > config.class_error)
         if not len(failing):
-            return f"no species with unused pictures is misnamed more than {rule.class_error:.0%} of the time"
+            return f"no species with unused pictures is misnamed more than {config.class_error:.0%} of the time"
         for species in failing.tolist():
             samples.add(species, reserve, mistakes)
-        network.errors.clear()
 
 
-def converge(network: Grown, pictures: Array, rule: GrowthConfig, journal: Journal[Grown] | None = None) -> None:
+def converge(network: Network, pictures: Array) -> None:
     """Train while the convergence speed s exceeds s0."""
-    while len(network.errors) < rule.max_steps and not _stalled(network.errors, rule.patience, rule.stall_speed):
-        network.train(pictures)
-        if journal:
-            journal.stepped(network)
+    network.use(pictures)
+    while (limits := network.convergence) and len(network.errors) < limits.max_steps:
+        if _stalled(network.errors, limits.patience, limits.stall_speed):
+            return
+        network.train()
 
 
 def _stalled(errors: Sequence[float], patience: int, speed: float | None) -> bool:
@@ -106,9 +112,9 @@ def _stalled(errors: Sequence[float], patience: int, speed: float | None) -> boo
     return speed is not None and bool(before) and min(before) - min(recent) <= speed * min(before)
 
 
-def _best_for_its_cost(candidates: Sequence[Grown], error: float, samples: Samples, rule: GrowthConfig) -> Grown:
+def _best_for_its_cost(candidates: Sequence[Grown], samples: Samples, errors: Sequence[float]) -> Grown:
     def merit(candidate: Grown) -> tuple[float, float]:
-        converge(candidate, samples.in_use, rule)
-        return max(0, error - candidate.validation_error()) / candidate.cost, -candidate.cost
+        converge(candidate, samples.in_use)
+        return max(0, errors[-1] - candidate.validation_error()) / candidate.cost, -candidate.cost
 
     return candidates[0] if len(candidates) == 1 else max(candidates, key=merit)

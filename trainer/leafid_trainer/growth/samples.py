@@ -35,6 +35,11 @@ class Samples:
         return np.flatnonzero(self.used)
 
     @property
+    def training(self) -> Array:
+        """All that may be used."""
+        return np.flatnonzero(self._training)
+
+    @property
     def reserve(self) -> Array:
         return np.flatnonzero(self._training & ~self.used)
 

@@ -1,7 +1,7 @@
 """Trains new branches, and a dense layer over all branches, by back-propagation."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -12,14 +12,16 @@ from keras import ops
 from tqdm import tqdm
 
 from leafid.errors import LeafidError
+from leafid_trainer.learning.distillation import imitation_loss
 from leafid_trainer.learning.feature_cache import FeatureCache
+from leafid_trainer.learning.keras_training import annealed_rate, restore_variables, save_variables
 from leafid_trainer.learning.output_layer import OutputLayer
+from leafid_trainer.learning.task import Task
 from leafid_trainer.networks.building import build
 from leafid_trainer.networks.graph import FEATURES, Array, Branch, Node, all_nodes, needed_for, rung_nodes
 from leafid_trainer.networks.hardware import distribution_scope
 from leafid_trainer.options import BackpropConfig
 
-_WARM_UP_SHARE = 0.1
 _BATCHES_A_CALL = 8
 
 
@@ -30,13 +32,18 @@ def squared_error(labels: Any, logits: Any) -> Any:
 
 
 @contextmanager
-def _precision(recipe: BackpropConfig) -> Iterator[None]:
+def _precision(config: BackpropConfig) -> Iterator[None]:
     before = keras.config.dtype_policy()
-    keras.config.set_dtype_policy("mixed_bfloat16" if recipe.bfloat16 else "float32")
+    keras.config.set_dtype_policy("mixed_bfloat16" if config.bfloat16 else "float32")
     try:
         yield
     finally:
         keras.config.set_dtype_policy(before)
+
+
+def _of_labels(logs: Mapping[str, Any]) -> dict[str, float]:
+    """Loss and accuracy without the teacher's part. Keras names them after their output where there are two."""
+    return {name: float(logs.get(f"output_{name}", logs.get(name))) for name in ("accuracy", "loss")}
 
 
 class Backprop:
@@ -46,46 +53,53 @@ class Backprop:
         self,
         frozen: Sequence[Branch],
         fresh: Sequence[Branch],
-        maps: FeatureCache,
-        labels: Array,
-        recipe: BackpropConfig,
-        seed: int,
+        cache: FeatureCache,
+        task: Task,
+        config: BackpropConfig,
+        teacher_targets: Array | None,
     ) -> None:
-        self._fresh, self._labels, self._recipe, self._seed = fresh, labels, recipe, [seed, len(frozen)]
-        self._beside = [] if recipe.alone and recipe.refit else frozen
+        self._fresh, self._task, self._config, self._seed = fresh, task, config, [task.seed, len(frozen)]
+        self._teacher_targets = teacher_targets
+        self._beside = [] if config.alone and config.refit else frozen
         nodes = rung_nodes([*frozen, *fresh]) if self._beside else [*all_nodes(frozen), *rung_nodes(fresh)]
         for branch in fresh:
-            maps = maps.with_outputs(nodes, branch.sources)
-        self.maps = maps
+            cache = cache.with_outputs(nodes, branch.sources)
+        self.cache = cache
         sources = {name for branch in fresh for name in branch.sources}
         self._inputs = sorted(sources | {each.output for each in self._beside})
-        self.curve: list[dict[str, float]] = []
         keras.utils.set_random_seed(int(np.random.default_rng(self._seed).integers(2**31)))
-        with _precision(recipe), distribution_scope():
+        with _precision(config), distribution_scope():
             self._model = self._compiled(
                 [self._penalised(node) for node in needed_for(nodes, [FEATURES], self._inputs)]
             )
         self._best: list[Array] = self._model.get_weights()
 
     def _penalised(self, node: Node) -> Node:
-        if "_dense" in node.name and self._recipe.l1:
-            return replace(node, config={**node.config, "kernel_regularizer": keras.regularizers.L1(self._recipe.l1)})
+        if "_dense" in node.name and self._config.l1:
+            return replace(node, config={**node.config, "kernel_regularizer": keras.regularizers.L1(self._config.l1)})
         return node
 
     def _compiled(self, nodes: Sequence[Node]) -> Any:
-        body = build(keras, nodes, {name: self.maps.shape(name) for name in self._inputs}, [FEATURES])
-        species, recipe = int(self._labels.max()) + 1, self._recipe
+        body = build(keras, nodes, {name: self.cache.shape(name) for name in self._inputs}, [FEATURES])
+        species, config = self._task.species_count, self._config
         # Sigmoid outputs start at the share of one species, or the first steps only push them all down.
         prior = keras.initializers.Constant(-math.log(species - 1))
         dense = keras.layers.Dense(species, bias_initializer=prior, dtype="float32", name="output")
-        model = keras.Model(body.inputs, dense(body.outputs[0] * recipe.output_gain))
-        optimizer = {"adam": keras.optimizers.Adam, "sgd": keras.optimizers.SGD}[recipe.optimizer](recipe.learning_rate)
+        outputs = {"output": dense(body.outputs[0] * config.output_gain)}
+        if self._teacher_targets is not None:
+            guess = keras.layers.Dense(self._teacher_targets.shape[1], dtype="float32", name="teacher")
+            outputs["teacher"] = guess(body.outputs[0])
+        model = keras.Model(body.inputs, outputs)
+        optimizer = {"adam": keras.optimizers.Adam, "sgd": keras.optimizers.SGD}[config.optimizer](config.learning_rate)
         cross_entropy = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-        loss = squared_error if recipe.loss == "squared-error" else cross_entropy
+        loss = squared_error if config.loss == "squared-error" else cross_entropy
         accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy")
         # Keras cannot loop over batches inside a call that spans several devices.
         mirrored = getattr(getattr(model, "distribute_strategy", None), "num_replicas_in_sync", 1) > 1
-        model.compile(optimizer, loss, metrics=[accuracy], steps_per_execution=1 if mirrored else _BATCHES_A_CALL)
+        losses = {name: loss if name == "output" else imitation_loss for name in outputs}
+        model.compile(
+            optimizer, losses, metrics={"output": accuracy}, steps_per_execution=1 if mirrored else _BATCHES_A_CALL
+        )
         optimizer.build(model.trainable_variables)
         return model
 
@@ -96,40 +110,41 @@ class Backprop:
         dense = self._model.get_layer("output")
         kernel = np.zeros(dense.kernel.shape, np.float32).reshape(places, -1, len(earlier.bias))
         known = earlier.weights.reshape(places, -1, len(earlier.bias))
-        kernel[:, : known.shape[1]] = known / self._recipe.output_gain
+        kernel[:, : known.shape[1]] = known / self._config.output_gain
         dense.set_weights([kernel.reshape(dense.kernel.shape), earlier.bias])
 
-    def _batch(self, pictures: Array, copies: Array, ready: int) -> tuple[list[Array], Array]:
-        inputs = [self.maps.filled(name, pictures, ready)[pictures, copies] for name in self._inputs]
-        return inputs, self._labels[pictures]
+    def _batch(self, pictures: Array, copies: Array, ready: int) -> tuple[list[Array], dict[str, Array]]:
+        inputs = [self.cache.filled(name, pictures, ready)[pictures, copies] for name in self._inputs]
+        taught = {} if self._teacher_targets is None else {"teacher": self._teacher_targets[pictures]}
+        return inputs, {"output": self._task.labels[pictures], **taught}
 
-    def step(self, pictures: Array, validation: Array, errors: Sequence[float], most_steps: int) -> float:
-        """Train for one step more than `errors` has, and give the error that decides convergence."""
-        recipe, random = self._recipe, np.random.default_rng([*self._seed, len(self.curve)])
-        batches = math.ceil(max(recipe.step_pictures, len(pictures)) / recipe.batch)
-        shown = np.resize(random.permutation(pictures), batches * recipe.batch)
+    def step(self, pictures: Array, errors: Sequence[float], most_steps: int, curve: list[dict[str, float]]) -> float:
+        """Train for one step more than `errors` has, add to `curve`, and give the error that decides convergence."""
+        config, random = self._config, np.random.default_rng([*self._seed, len(curve)])
+        batches = math.ceil(max(config.step_pictures, len(pictures)) / config.batch)
+        shown = np.resize(random.permutation(pictures), batches * config.batch)
         # Each picture shows its copies in turn.
-        copies = (shown + len(self.curve) + np.arange(len(shown)) // len(pictures)) % self.maps.copies
-        inputs, labels = self._batch(shown, copies, self.maps.copies)
+        copies = (shown + len(curve) + np.arange(len(shown)) // len(pictures)) % self.cache.copies
+        inputs, labels = self._batch(shown, copies, self.cache.copies)
 
         with tqdm(desc="Training", total=batches, leave=False, disable=None, delay=2) as progress:
 
             def before_batch(batch: int, logs: object) -> None:
                 progress.update(batch - progress.n)
-                if recipe.anneal:
+                if config.anneal:
                     done = (len(errors) + min(batch + _BATCHES_A_CALL / 2, batches - 0.5) / batches) / most_steps
-                    share = min(done / _WARM_UP_SHARE, (1 - done) / (1 - _WARM_UP_SHARE))
-                    self._model.optimizer.learning_rate = recipe.learning_rate * share
+                    self._model.optimizer.learning_rate = annealed_rate(config.learning_rate, done)
 
             schedule = keras.callbacks.LambdaCallback(on_train_batch_begin=before_batch)
-            fitted = self._model.fit(inputs, labels, recipe.batch, shuffle=False, verbose=0, callbacks=[schedule])
+            fitted = self._model.fit(inputs, labels, config.batch, shuffle=False, verbose=0, callbacks=[schedule])
+        validation = self._task.scored
         checked = self._model.evaluate(*self._batch(validation, 0 * validation, 1), 256, verbose=0, return_dict=True)
-        point = {name: float(values[0]) for name, values in fitted.history.items()}
-        self.curve.append(point | {f"validation_{name}": float(value) for name, value in checked.items()})
-        error = self.curve[-1]["validation_loss" if recipe.early_stopping else "loss"]
+        point = _of_labels({name: values[0] for name, values in fitted.history.items()})
+        curve.append(point | {f"validation_{name}": value for name, value in _of_labels(checked).items()})
+        error = curve[-1]["validation_loss" if config.early_stopping else "loss"]
         if not math.isfinite(error):
             raise LeafidError("training diverged: lower --learning-rate")
-        if not recipe.early_stopping or error < min(errors, default=math.inf):
+        if not config.early_stopping or error < min(errors, default=math.inf):
             self._best = self._model.get_weights()
         return error
 
@@ -142,22 +157,16 @@ class Backprop:
             for node in all_nodes(self._fresh)
         }
         kernel, bias = weights["output"]
-        kernel = kernel * np.float32(self._recipe.output_gain)
+        kernel = kernel * np.float32(self._config.output_gain)
         dense = OutputLayer(np.eye(len(kernel), dtype=np.float32), np.zeros(len(kernel), np.float32), kernel, bias)
         return [
             Branch(branch.name, tuple(trained[node.name] for node in branch.nodes)) for branch in self._fresh
         ], dense
 
-    def _variables(self) -> list[Any]:
-        """The weights, dropout's random state, and the optimizer's."""
-        return [*(each for layer in self._model.layers for each in layer.variables), *self._model.optimizer.variables]
-
     def state(self) -> dict[str, Array]:
-        """All that the next step depends on, besides `curve`."""
-        now = {f"now/{index}": ops.convert_to_numpy(variable) for index, variable in enumerate(self._variables())}
-        return now | {f"best/{index}": array for index, array in enumerate(self._best)}
+        """All that the next step depends on, besides the curve."""
+        return save_variables(self._model) | {f"best/{index}": array for index, array in enumerate(self._best)}
 
-    def restore(self, state: dict[str, Array], curve: list[dict[str, float]]) -> None:
-        for index, variable in enumerate(self._variables()):
-            variable.assign(state[f"now/{index}"].reshape(variable.shape))
-        self._best, self.curve = [state[f"best/{index}"] for index in range(len(self._best))], curve
+    def restore(self, state: Mapping[str, Array]) -> None:
+        restore_variables(self._model, state)
+        self._best = [state[f"best/{index}"] for index in range(len(self._best))]

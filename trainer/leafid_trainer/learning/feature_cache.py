@@ -5,11 +5,11 @@ from itertools import chain, islice
 
 import keras
 import numpy as np
-from tqdm import tqdm
 
 from leafid_trainer.augment.examples import Examples
-from leafid_trainer.networks.building import build, shapes
+from leafid_trainer.networks.building import build, shapes, work_of
 from leafid_trainer.networks.graph import PIXELS, Array, Node, needed_for
+from leafid_trainer.progress import CROP_WORK, Progress
 
 _BATCH_VALUES = 32 * 192 * 192 * 3
 _LARGEST_BATCH = 128
@@ -37,13 +37,14 @@ class _Bank:
     """The maps of some nodes that are computed together."""
 
     def __init__(self, owner: "FeatureCache", nodes: Sequence[Node], outputs: Sequence[str]) -> None:
-        self._examples = owner.examples
+        self._examples, self._progress = owner.examples, owner.progress
         needed, shape = needed_for(nodes, outputs, owner.banks), shapes(nodes, owner.examples.side)
         sources = sorted({name for node in needed for name in node.inputs} - {node.name for node in needed})
         self._sources = {name: owner.banks[name] for name in sources if name != PIXELS}
         self._from_crops = PIXELS in sources
         inputs = [PIXELS] * self._from_crops + list(self._sources)
         self._forward = forward_pass(needed, {name: shape[name] for name in inputs}, outputs)
+        self._work = work_of(needed, shape) + CROP_WORK * self._from_crops
         self._ready = np.zeros(len(owner.examples.store.entries), int)
         self.maps = {name: np.zeros((len(self._ready), owner.copies, *shape[name]), np.float16) for name in outputs}
 
@@ -51,6 +52,7 @@ class _Bank:
         pictures = np.unique(pictures[self._ready[pictures] < copies])
         if not len(pictures):
             return
+        self._progress.begin("Looking at crops")
         wanted = [(picture, range(self._ready[picture], copies)) for picture in pictures]
         places = [(picture, copy) for picture, missing in wanted for copy in missing]
         inputs: list[Iterable[Array]] = [chain.from_iterable(self._examples.crops(wanted))] if self._from_crops else []
@@ -58,8 +60,8 @@ class _Bank:
             bank.fill(pictures, copies)
             inputs.append(map(bank.maps[name].__getitem__, places))
         results = self._forward(zip(*inputs, strict=True))
-        progress = tqdm(results, "Looking at crops", len(places), leave=False, disable=None, delay=1)
-        for place, outputs in zip(places, progress, strict=True):
+        for place, outputs in zip(places, results, strict=True):
+            self._progress.advance(self._work)
             for maps, output in zip(self.maps.values(), outputs, strict=True):
                 maps[place] = output
         self._ready[pictures] = copies
@@ -68,16 +70,21 @@ class _Bank:
 class FeatureCache:
     """Holds maps by node name. New ones are computed from those that are held, or else from the crops."""
 
-    def __init__(self, examples: Examples, copies: int, banks: Mapping[str, _Bank] | None = None) -> None:
-        self.examples, self.copies, self.banks = examples, copies, dict(banks or {})
+    def __init__(
+        self, examples: Examples, copies: int, progress: Progress, banks: Mapping[str, _Bank] | None = None
+    ) -> None:
+        self.examples, self.copies, self.progress, self.banks = examples, copies, progress, dict(banks or {})
+
+    def add(self, nodes: Sequence[Node], outputs: Sequence[str]) -> None:
+        """Hold `outputs` too."""
+        if missing := [name for name in outputs if name not in self.banks]:
+            self.banks |= dict.fromkeys(missing, _Bank(self, nodes, missing))
 
     def with_outputs(self, nodes: Sequence[Node], outputs: Sequence[str]) -> "FeatureCache":
-        """These maps, and also `outputs`."""
-        if not (missing := [name for name in outputs if name not in self.banks]):
-            return self
-        return FeatureCache(
-            self.examples, self.copies, self.banks | dict.fromkeys(missing, _Bank(self, nodes, missing))
-        )
+        """A cache that shares these maps and also holds `outputs`, for nodes whose weights may still change."""
+        cache = FeatureCache(self.examples, self.copies, self.progress, self.banks)
+        cache.add(nodes, outputs)
+        return cache
 
     def shape(self, name: str) -> tuple[int, ...]:
         return tuple(self.banks[name].maps[name].shape[2:])

@@ -3,6 +3,7 @@
 import importlib.util
 import logging
 import os
+import platform
 
 from leafid.errors import LeafidError
 from leafid.messages import native_log_hidden
@@ -10,7 +11,7 @@ from leafid.messages import native_log_hidden
 
 def require_training_extra() -> None:
     """Say what to install, where only the device runtime is."""
-    if not all(map(importlib.util.find_spec, ("keras", "scipy", "safetensors", "filelock"))):
+    if not all(map(importlib.util.find_spec, ("keras", "scipy", "safetensors", "filelock", "huggingface_hub"))):
         raise LeafidError('this needs leafid\'s [train] extra: in its source folder, run pip install ".[train]"')
 
 
@@ -19,6 +20,9 @@ def load_keras() -> None:
     if not importlib.util.find_spec(backend := os.environ.setdefault("KERAS_BACKEND", "tensorflow")):
         raise LeafidError(f"Keras is set to run on {backend}, which is missing: install it, or change KERAS_BACKEND")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    if platform.machine().lower() in ("x86_64", "amd64"):
+        # TensorFlow turns it on only for some processors, though it is a fifth faster on the others too.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     with native_log_hidden():
         import keras

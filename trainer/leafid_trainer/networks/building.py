@@ -14,7 +14,6 @@ _LAYERS = (
     "BatchNormalization",
     "Concatenate",
     "Conv2D",
-    "Cropping2D",  # Stored runs with `margin` and `tip` branches name it.
     "DepthwiseConv2D",
     "Dropout",
     "Flatten",
@@ -65,7 +64,11 @@ def shapes(nodes: Sequence[Node], side: int) -> dict[str, tuple[int, ...]]:
 
 
 def multiply_adds(nodes: Sequence[Node], side: int) -> int:
-    """The work of the trained convolutions for one crop."""
-    shape = shapes(nodes, side)
+    """The work of the convolutions for one crop. They must have their weights."""
+    return work_of(nodes, shapes(nodes, side))
+
+
+def work_of(nodes: Sequence[Node], shape: Mapping[str, Sequence[int]]) -> int:
+    """The multiply-adds of some of a network's nodes, given the `shapes` of all."""
     convolutions = [node for node in nodes if node.layer in CONVOLUTIONS]
     return sum(shape[node.name][0] * shape[node.name][1] * node.weights[0].size for node in convolutions)

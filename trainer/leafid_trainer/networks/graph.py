@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from safetensors.numpy import save
 
 PIXELS = "pixels"
 """The input: a square RGB crop, 0 to 255."""
@@ -41,6 +42,8 @@ class Branch:
 
     name: str
     nodes: tuple[Node, ...]
+    replaces: tuple[str, ...] = ()
+    """The names of earlier branches whose maps the output layer no longer reads, from this branch on."""
 
     @property
     def output(self) -> str:
@@ -88,21 +91,32 @@ def thinning(side: int) -> list[Node]:
 
 
 def all_nodes(branches: Iterable[Branch]) -> list[Node]:
-    return [node for branch in branches for node in branch.nodes]
+    """Each node once, though branches may share their start."""
+    return list({node.name: node for branch in branches for node in branch.nodes}.values())
+
+
+def active(branches: Sequence[Branch]) -> list[Branch]:
+    """Those that no other replaces."""
+    replaced = {name for branch in branches for name in branch.replaces}
+    return [branch for branch in branches if branch.name not in replaced]
+
+
+def outputs(branches: Sequence[Branch]) -> list[str]:
+    """The maps that the output layer of a rung with these branches reads."""
+    return [branch.output for branch in active(branches)]
 
 
 def rung_nodes(branches: Sequence[Branch]) -> list[Node]:
-    """The branches, with their maps joined into `FEATURES`."""
-    nodes, last = all_nodes(branches), branches[0].output
-    if len(branches) > 1:
-        last = "joined"
-        nodes.append(Node(last, "Concatenate", tuple(branch.output for branch in branches)))
-    return [*nodes, Node(FEATURES, "Flatten", (last,))]
+    """All that a rung with these branches computes, ending in `FEATURES`."""
+    nodes, read = all_nodes(branches), outputs(branches)
+    if len(read) > 1:
+        nodes.append(Node("joined", "Concatenate", tuple(read)))
+    return needed_for([*nodes, Node(FEATURES, "Flatten", ("joined" if len(read) > 1 else read[0],))], [FEATURES])
 
 
-def needed_for(nodes: Sequence[Node], outputs: Iterable[str], given: Iterable[str] = ()) -> list[Node]:
-    """The nodes that `outputs` depend on, back to those that are `given`."""
-    wanted, known, kept = set(outputs), set(given), []
+def needed_for(nodes: Sequence[Node], names: Iterable[str], given: Iterable[str] = ()) -> list[Node]:
+    """The nodes that those of `names` depend on, back to those that are `given`."""
+    wanted, known, kept = set(names), set(given), []
     for node in reversed(nodes):
         if node.name in wanted - known:
             wanted.update(node.inputs)
@@ -112,14 +126,19 @@ def needed_for(nodes: Sequence[Node], outputs: Iterable[str], given: Iterable[st
 
 def parameters(branches: Sequence[Branch], features: int, species: int) -> int:
     """The weights of trained branches, and of a dense layer from their features to the species."""
-    learned = sum(array.size for node in all_nodes(branches) if not node.constant for array in node.weights)
+    learned = sum(array.size for node in rung_nodes(branches) if not node.constant for array in node.weights)
     return learned + (features + 1) * species
+
+
+def pack_arrays(arrays: Mapping[str, Array], metadata: dict[str, str] | None = None) -> bytes:
+    # safetensors would write a transposed array's bytes as they lie.
+    return bytes(save({name: np.ascontiguousarray(array) for name, array in arrays.items()}, metadata))
 
 
 def pack_branches(branches: Sequence[Branch]) -> tuple[list[dict[str, Any]], dict[str, Array]]:
     """Branches as JSON, and their weights by name."""
     records = [
-        {"name": branch.name, "nodes": [vars(node) | {"weights": len(node.weights)} for node in branch.nodes]}
+        vars(branch) | {"nodes": [vars(node) | {"weights": len(node.weights)} for node in branch.nodes]}
         for branch in branches
     ]
     return records, {f"{node.name}/{i}": array for node in all_nodes(branches) for i, array in enumerate(node.weights)}
@@ -130,4 +149,7 @@ def unpack_branches(records: Sequence[Mapping[str, Any]], arrays: Mapping[str, A
         weights = tuple(arrays[f"{record['name']}/{index}"] for index in range(record["weights"]))
         return replace(Node(**record), inputs=tuple(record["inputs"]), weights=weights)
 
-    return [Branch(record["name"], tuple(map(node, record["nodes"]))) for record in records]
+    return [
+        Branch(record["name"], tuple(map(node, record["nodes"])), tuple(record.get("replaces", ())))
+        for record in records
+    ]

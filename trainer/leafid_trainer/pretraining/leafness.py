@@ -15,10 +15,9 @@ from leafid_trainer.augment.backdrops import any_backdrop, turned
 from leafid_trainer.augment.cutout import Mask
 from leafid_trainer.augment.scenes import Scene, augment, expose
 from leafid_trainer.learning.feature_cache import forward_pass
-from leafid_trainer.networks.graph import PIXELS, all_nodes
+from leafid_trainer.networks.graph import PIXELS, all_nodes, pack_arrays
 from leafid_trainer.options import Options
 from leafid_trainer.pretraining.pool import Specimen
-from leafid_trainer.runs.run import pack_arrays
 from leafid_trainer.weights import shipped_locator
 
 _SIDE = 256
@@ -54,7 +53,7 @@ def _other_thing(random: np.random.Generator, scene: Scene) -> Pixels:
 
 def train_leafness(specimens: Sequence[Specimen], photos: Sequence[Pixels], scenes: int) -> bytes:
     """A logistic regression on the first one, two, three and four stages of the whole-leaf view."""
-    gcnn, scene = Gcnn(Options()), Scene(photos=photos)
+    gcnn, scene = Gcnn(Options("gcnn")), Scene(photos=photos)
     cropper = per_thread(lambda: Cropper(gcnn.input_side, shipped_locator(), CropRule()))
 
     def example(number: int) -> list[Pixels]:
@@ -65,7 +64,7 @@ def train_leafness(specimens: Sequence[Specimen], photos: Sequence[Pixels], scen
             frame = _other_thing(random, scene)
         return [cropper()(RgbFrame(frame))[0]]
 
-    stages = gcnn.whole_leaf_stages()
+    stages = gcnn.leaf_stages
     forward = forward_pass(all_nodes(stages), {PIXELS: (gcnn.input_side,) * 2 + (3,)}, [each.output for each in stages])
     maps = list(tqdm(forward(in_parallel(example, range(scenes))), "Drawing scenes", scenes, disable=None))
     probes = {}

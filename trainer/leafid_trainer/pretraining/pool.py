@@ -7,9 +7,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from leafid.errors import LeafidError
 from leafid.inputs.collection import Row, read_collection
+from leafid.inputs.folders import find_pictures
 from leafid.inputs.frames import Pixels
-from leafid.inputs.pictures import find_pictures, read_picture
+from leafid.inputs.pictures import read_picture
 from leafid.parallel import in_parallel
 from leafid_trainer.augment.cutout import Mask, cut_out
 
@@ -39,7 +41,9 @@ def read_specimens(rows: Sequence[Row]) -> list[Specimen]:
 
 
 def read_photos(folder: Path) -> list[Pixels]:
-    return [picture.rgb for picture in in_parallel(read_picture, find_pictures(folder))]
+    if not (paths := find_pictures(folder)):
+        raise LeafidError(f"{folder} holds no pictures: give --backgrounds a folder of photos without leaves")
+    return [picture.rgb for picture in in_parallel(read_picture, paths)]
 
 
 def _blade(mask: Mask) -> Mask:

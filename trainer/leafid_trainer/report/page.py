@@ -16,7 +16,8 @@ from leafid.files import write_together
 from leafid.inputs.frames import Pixels
 from leafid.messages import percent
 from leafid_trainer.augment.examples import Examples
-from leafid_trainer.report.summary import summarise
+from leafid_trainer.report.summary import Summary, summarise
+from leafid_trainer.runs.records import PictureRecord
 from leafid_trainer.runs.run import Run
 
 _TILE = 128
@@ -24,7 +25,7 @@ _PICTURES_A_PAIR = 3
 _MOST_DOUBTS = 36
 _SPECIES_SHOWN = 12
 _COPIES_SHOWN = 6
-_CSV_COLUMNS = ("name", "label", "group", "role", "guess", "score")
+_CSV_COLUMNS = ("name", "label", "group", "role", "guess", "score", "collection")
 
 
 def _address(kind: str, content: bytes) -> str:
@@ -42,7 +43,7 @@ def _tile(picture: Pixels) -> str:
     )
 
 
-def _plots(summary: dict[str, Any]) -> dict[str, str]:
+def _plots(summary: Summary) -> dict[str, str]:
     rounds, rungs = summary["rounds"], summary["rungs"]
     growth = Series(
         "points: pictures in use",
@@ -54,7 +55,9 @@ def _plots(summary: dict[str, Any]) -> dict[str, str]:
     )
     plots = {
         "growth": plot_svg([growth], "Growth", "branches", "validation error E"),
-        "ladder": plot_svg([ladder], "The ladder", "million multiply-adds", "validation top-1, %"),
+        "ladder": plot_svg(
+            [ladder], "The ladder", "million multiply-adds", "validation top-1, %", log_x=rungs[-1]["kind"] == "teacher"
+        ),
     }
     return {name: _address("svg+xml", svg.encode()) for name, svg in plots.items()}
 
@@ -65,13 +68,13 @@ def _page(run: Run) -> str:
         index_of = {entry.key: index for index, entry in enumerate(store.entries)}
         kept = [picture for picture in run.split if picture["key"] in index_of]
 
-        def shown(pictures: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        def shown(pictures: list[PictureRecord]) -> list[dict[str, Any]]:
             return [
-                each | {"tile": each["key"] in index_of and _tile(store.read(index_of[each["key"]])[0])}
+                {**each, "tile": each["key"] in index_of and _tile(store.read(index_of[each["key"]])[0])}
                 for each in pictures
             ]
 
-        def beside_each_other(pair: tuple[str, str]) -> list[dict[str, Any]]:
+        def beside_each_other(pair: tuple[str, ...]) -> list[dict[str, Any]]:
             """Of each species, pictures that were taken for the other, then ones that were not."""
             own = ([each for each in kept if each["label"] == label and each["guess"] in pair] for label in pair)
             return shown(
@@ -88,7 +91,7 @@ def _page(run: Run) -> str:
         crops = Examples(store, run.cropping).crops([(index_of[each["key"]], copies) for each in sample])
         pictures = {
             "crops": [(each["label"], list(map(_tile, batch))) for each, batch in zip(sample, crops, strict=True)],
-            "pairs": [pair | {"examples": beside_each_other(pair["species"])} for pair in summary["confusions"]],
+            "pairs": [{**pair, "examples": beside_each_other(pair["species"])} for pair in summary["confusions"]],
             "doubts": shown(summary["likely_wrong_labels"][:_MOST_DOUBTS]),
         }
     templates = jinja2.Environment(
@@ -96,7 +99,7 @@ def _page(run: Run) -> str:
     )
     templates.filters["percent"] = percent
     return templates.get_template("report.html").render(
-        summary | pictures, name=run.folder.resolve().name, plots=_plots(summary)
+        {**summary, **pictures}, name=run.folder.resolve().name, plots=_plots(summary)
     )
 
 
@@ -106,7 +109,7 @@ def _picture_list(run: Run) -> str:
         return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
     text = io.StringIO()
-    rows = ([as_text(picture[column]) for column in _CSV_COLUMNS] for picture in run.split)
+    rows = ([as_text(picture.get(column)) for column in _CSV_COLUMNS] for picture in run.split)
     csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows([_CSV_COLUMNS, *rows])
     return text.getvalue()
 

@@ -1,10 +1,11 @@
 """What a run says about its collection, as data for `trainer report`."""
 
-import math
 from collections import Counter, defaultdict
-from typing import Any
+from typing import TypedDict
 
-from leafid.messages import percent
+from leafid.messages import listed, percent
+from leafid_trainer.learning.metrics import accuracy_interval
+from leafid_trainer.runs.records import PictureCounts, PictureRecord, Round, Rung
 from leafid_trainer.runs.run import Run
 
 SURE_ENOUGH_TO_DOUBT = 0.8
@@ -14,25 +15,45 @@ _OFTEN_MISNAMED = 0.2
 _WIDE_INTERVAL = 0.15
 
 
-def interval(share: float, count: int) -> tuple[float, float]:
-    """Wilson's 95 % interval."""
-    squared = 1.96**2
-    middle, reach = (
-        share + squared / (2 * count),
-        math.sqrt(squared * (share * (1 - share) + squared / (4 * count)) / count),
-    )
-    return max(0, (middle - reach) / (1 + squared / count)), min(1, (middle + reach) / (1 + squared / count))
+class SpeciesRow(TypedDict):
+    label: str
+    pictures: int
+    training: int
+    validation: int
+    unused: int
+    misnamed: float
+    needs: str
 
 
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+class Confusion(TypedDict):
+    species: tuple[str, ...]
+    pictures: int
+
+
+class Summary(TypedDict):
+    """The JSON of `trainer report`."""
+
+    architecture: str
+    rungs: list[Rung]
+    validation_interval: tuple[float, float]
+    cautions: list[str]
+    confusions: list[Confusion]
+    likely_wrong_labels: list[PictureRecord]
+    species: list[SpeciesRow]
+    stop: str
+    rounds: list[Round]
+    pictures: PictureCounts
+    single_group_species: list[str]
+    conflicts: list[list[str]]
+    leaked: list[str]
+    skipped: list[str]
 
 
 def cautions(run: Run) -> list[str]:
     """What to know before trusting the run's figures."""
     manifest, found = run.manifest, []
     judged, top1 = manifest["pictures"]["judged"], run.rungs[-1]["validation_top1"]
-    low, high = interval(top1, judged)
+    low, high = accuracy_interval(top1, judged)
     if high - low > _WIDE_INTERVAL:
         found.append(
             f"the estimate rests on {judged} validation picture(s) and means little: "
@@ -40,29 +61,36 @@ def cautions(run: Run) -> list[str]:
         )
     flattered = manifest["single_group_species"]
     validated = {picture["label"] for picture in run.split if picture["role"] == "validation"}
+    scored = {picture["label"] for picture in run.split if picture["scored"]}
     if flattered:
-        effect = "are left out of the estimate" if validated.difference(flattered) else "make the estimate too high"
+        effect = "are left out of the estimate" if scored.isdisjoint(flattered) else "make the estimate too high"
         found.append(
-            f"{len(flattered)} species have one group only, were split by picture, and {effect}: {_listed(flattered)}"
+            f"{len(flattered)} species have one group only, were split by picture, and {effect}: {listed(flattered)}"
+        )
+    if leaked := manifest["leaked"]:
+        counted = any(picture["scored"] and picture["name"] == leaked[0] for picture in run.split)
+        found.append(
+            f"{len(leaked)} validation picture(s) have a copy, or their plant, in training too, and "
+            f"{'make the estimate too high' if counted else 'are left out of the estimate'}: {listed(leaked)}"
         )
     if unvalidated := sorted(set(run.species) - validated):
-        found.append(f"no picture could be set aside to check {_listed(unvalidated)}")
+        found.append(f"no picture could be set aside to check {listed(unvalidated)}")
     labels = defaultdict(set)
     for picture in run.split if manifest["conflicts"] else ():
         labels[picture["name"]].add(picture["label"])
     for names in manifest["conflicts"]:
         under = sorted(set().union(*(labels[name] for name in names)))
-        found.append(f"one picture stands under the labels {' and '.join(under)}: {_listed(names)}")
+        found.append(f"one picture stands under the labels {' and '.join(under)}: {listed(names)}")
     if manifest["skipped"]:
         found.append(f"{len(manifest['skipped'])} broken picture(s) were skipped")
     return found
 
 
-def _species_rows(run: Run) -> list[dict[str, Any]]:
+def _species_rows(run: Run) -> list[SpeciesRow]:
     by_species = defaultdict(list)
     for picture in run.split:
         by_species[picture["label"]].append(picture)
-    rows = []
+    rows: list[SpeciesRow] = []
     for label, pictures in by_species.items():
         roles = Counter(picture["role"] for picture in pictures)
         wrong = Counter(picture["role"] == "validation" for picture in pictures if picture["guess"] != label)
@@ -76,13 +104,21 @@ def _species_rows(run: Run) -> list[dict[str, Any]]:
             advice = "more photos: too few to judge"
         elif label in run.manifest["single_group_species"]:
             advice = "photos of a second plant"
-        counts = {role: roles[role] for role in ("training", "validation", "unused")}
-        rows.append({"label": label, "pictures": len(pictures), **counts, "misnamed": misnamed, "needs": advice})
+        rows.append(
+            {
+                "label": label,
+                "pictures": len(pictures),
+                "training": roles["training"],
+                "validation": roles["validation"],
+                "unused": roles["unused"],
+                "misnamed": misnamed,
+                "needs": advice,
+            }
+        )
     return sorted(rows, key=lambda row: (not row["needs"], -row["misnamed"], row["label"]))
 
 
-def summarise(run: Run) -> dict[str, Any]:
-    """The JSON of `trainer report`."""
+def summarise(run: Run) -> Summary:
     wrong = sorted(
         (picture for picture in run.split if picture["guess"] != picture["label"]), key=lambda each: -each["score"]
     )
@@ -91,11 +127,16 @@ def summarise(run: Run) -> dict[str, Any]:
     return {
         "architecture": run.options.architecture,
         "rungs": run.rungs,
-        "validation_interval": interval(run.rungs[-1]["validation_top1"], manifest["pictures"]["judged"]),
+        "validation_interval": accuracy_interval(run.rungs[-1]["validation_top1"], manifest["pictures"]["judged"]),
         "cautions": cautions(run),
         "confusions": [{"species": pair, "pictures": count} for pair, count in pairs.most_common(_MOST_CONFUSIONS)],
         "likely_wrong_labels": [picture for picture in wrong if picture["score"] >= SURE_ENOUGH_TO_DOUBT],
         "species": _species_rows(run),
-    } | {
-        name: manifest[name] for name in ("stop", "rounds", "pictures", "single_group_species", "conflicts", "skipped")
+        "stop": manifest["stop"],
+        "rounds": manifest["rounds"],
+        "pictures": manifest["pictures"],
+        "single_group_species": manifest["single_group_species"],
+        "conflicts": manifest["conflicts"],
+        "leaked": manifest["leaked"],
+        "skipped": manifest["skipped"],
     }

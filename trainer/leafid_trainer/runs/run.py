@@ -2,14 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from safetensors.numpy import load, save
+from safetensors.numpy import load
 
 from leafid.errors import LeafidError
 from leafid.files import write_atomically
@@ -18,18 +17,21 @@ from leafid_trainer.augment.examples import Cropping
 from leafid_trainer.data.store import Packed, Store, write_store
 from leafid_trainer.networks.graph import Array, Branch, unpack_branches
 from leafid_trainer.options import Options
+from leafid_trainer.runs.migrations import manifest_from_version_1, split_from_version_1
+from leafid_trainer.runs.records import Contents, Manifest, PictureRecord, Rung
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 UNFINISHED = "unfinished"
 KEPT_PICTURES = 100
 """The most pictures of one species that a run keeps."""
-_STORED_FILES = {"weights": "safetensors", "network": "json", "split": "json", "locator": "tflite", "pictures": "zip"}
-
-
-def pack_arrays(arrays: Mapping[str, Array], metadata: dict[str, str] | None = None) -> bytes:
-    # safetensors would write a transposed array's bytes as they lie.
-    return bytes(save({name: np.ascontiguousarray(array) for name, array in arrays.items()}, metadata))
+_STORED_FILES = {
+    **dict.fromkeys(["weights", "leaf", "sharp", "leafness"], "safetensors"),
+    **dict.fromkeys(["network", "split"], "json"),
+    **dict.fromkeys(["locator", "teacher"], "tflite"),
+    "pictures": "zip",
+}
+_DIGEST_LENGTH = 12
 
 
 def to_json(value: object) -> bytes:
@@ -41,7 +43,7 @@ class Run:
     """A finished run. Its files are read when they are first needed."""
 
     folder: Path
-    manifest: dict[str, Any]
+    manifest: Manifest
 
     @classmethod
     def open(cls, folder: str | Path) -> "Run":
@@ -52,14 +54,16 @@ class Run:
             raise LeafidError(f"{folder} is not a run: make one with `trainer grow DATA --out RUN`")
         try:
             manifest = json.loads((folder / MANIFEST).read_bytes())
-            version = manifest["format_version"]
+            if (version := manifest["format_version"]) > FORMAT_VERSION:
+                raise LeafidError(
+                    f"{folder} has format version {version}, and this leafid reads {FORMAT_VERSION}: upgrade leafid"
+                )
+            if version == 1:
+                manifest_from_version_1(manifest)
+            Options(**manifest["options"])
+            return cls(folder, Manifest(**{name: manifest[name] for name in Manifest.__annotations__}))  # type: ignore[typeddict-item]
         except (ValueError, KeyError, TypeError) as error:
             raise LeafidError(f"{folder / MANIFEST} is damaged, or not leafid's: copy the run again") from error
-        if version > FORMAT_VERSION:
-            raise LeafidError(
-                f"{folder} has format version {version}, and this leafid reads {FORMAT_VERSION}: upgrade leafid"
-            )
-        return cls(folder, manifest)
 
     def _path(self, role: str) -> Path:
         path = self.folder / Path(self.manifest["files"][role]).name
@@ -78,9 +82,13 @@ class Run:
         return list(self.manifest["species"])
 
     @property
-    def rungs(self) -> list[dict[str, Any]]:
-        """For each branch count: `branches`, `parameters`, `validation_top1` and more."""
+    def rungs(self) -> list[Rung]:
         return list(self.manifest["rungs"])
+
+    @property
+    def student_rungs(self) -> list[Rung]:
+        """All but the teacher's."""
+        return [rung for rung in self.rungs if rung["kind"] != "teacher"]
 
     @property
     def options(self) -> Options:
@@ -92,17 +100,38 @@ class Run:
 
     @cached_property
     def branches(self) -> list[Branch]:
+        """The teacher is not among them."""
         return unpack_branches(json.loads(self._read("network")), self.arrays)
 
     @cached_property
-    def split(self) -> list[dict[str, Any]]:
-        """Every picture that training read, with its role and the network's opinion of it."""
-        return list(json.loads(self._read("split")))
+    def teacher(self) -> bytes | None:
+        """The teacher's graph, where it is the last rung."""
+        return self.weight_files(["teacher"]).get("teacher")
+
+    def weight_files(self, names: Sequence[str]) -> dict[str, bytes]:
+        """Those that the run has."""
+        return {name: self._read(name) for name in names if name in self.manifest["files"]}
+
+    def leaf_probes(self) -> dict[int, Array]:
+        """By branch count, the "no leaf" probe that is built into the rung's output layer."""
+        layers = {rung["branches"]: f"final/{rung['branches']}" for rung in self.student_rungs}
+        return {
+            count: np.append(self.arrays[f"{layer}/projection"][:, -1], self.arrays[f"{layer}/offset"][-1])
+            for count, layer in layers.items()
+            if f"{layer}/no_leaf_below" in self.arrays
+        }
+
+    @cached_property
+    def split(self) -> list[PictureRecord]:
+        """Every labelled picture that training read, with its role and the network's opinion of it."""
+        pictures = json.loads(self._read("split"))
+        if self.manifest["format_version"] == 1:
+            split_from_version_1(pictures, self.manifest["single_group_species"])
+        return list(pictures)
 
     @cached_property
     def cropping(self) -> Cropping:
-        locator = self._read("locator") if "locator" in self.manifest["files"] else None
-        crops = self.manifest["crops"]
+        locator, crops = self.weight_files(["locator"]).get("locator"), self.manifest["crops"]
         return Cropping(crops["side"], locator, CropRule(**crops["rule"]), crops["restages"], self.options.seed)
 
     def open_pictures(self) -> Store:
@@ -111,10 +140,16 @@ class Run:
 
 
 def _file_name(role: str, content: bytes) -> str:
-    return f"{role}-{hashlib.sha256(content).hexdigest()[:12]}.{_STORED_FILES[role]}"
+    return f"{role}-{hashlib.sha256(content).hexdigest()[:_DIGEST_LENGTH]}.{_STORED_FILES[role]}"
 
 
-def write_run(folder: Path, manifest: dict[str, Any], files: Mapping[str, bytes], pictures: Iterable[Packed]) -> Run:
+def stored_files(folder: Path) -> list[Path]:
+    """The files in a folder that have a name which only a run gives."""
+    digest = "[0-9a-f]" * _DIGEST_LENGTH
+    return [path for role, suffix in _STORED_FILES.items() for path in folder.glob(f"{role}-{digest}.{suffix}")]
+
+
+def write_run(folder: Path, contents: Contents, files: Mapping[str, bytes], pictures: Iterable[Packed]) -> Run:
     """Files are named by their content and the manifest comes last, so an earlier run stays whole until then."""
     names = {role: _file_name(role, content) for role, content in files.items()}
     for role, content in files.items():
@@ -122,9 +157,9 @@ def write_run(folder: Path, manifest: dict[str, Any], files: Mapping[str, bytes]
     # The split lists the digest of every picture.
     names["pictures"] = _file_name("pictures", files["split"])
     write_store(folder / names["pictures"], pictures)
-    write_atomically(folder / MANIFEST, to_json({"format_version": FORMAT_VERSION, **manifest, "files": names}))
-    for role, suffix in _STORED_FILES.items():
-        for path in folder.glob(f"{role}-{'[0-9a-f]' * 12}.{suffix}"):
-            if path.name not in names.values():
-                path.unlink()
+    manifest: Manifest = {"format_version": FORMAT_VERSION, **contents, "files": names}
+    write_atomically(folder / MANIFEST, to_json(manifest))
+    for path in stored_files(folder):
+        if path.name not in names.values():
+            path.unlink()
     return Run.open(folder)

@@ -2,9 +2,14 @@
 
 from pathlib import Path
 
-FOLDER = Path(__file__).parent
+_FOLDER = Path(__file__).parent
 
 
 def shipped_locator() -> bytes:
     """The network that finds the leaf. A run and its models carry their own copy."""
-    return (FOLDER / "locator.tflite").read_bytes()
+    return (_FOLDER / "locator.tflite").read_bytes()
+
+
+def shipped_weights(name: str) -> bytes:
+    """The stages of the view `leaf` or `sharp`, or the `leafness` probe. A run keeps its own copy."""
+    return (_FOLDER / f"{name}{'' if name == 'leafness' else '-branches'}.safetensors").read_bytes()

@@ -1,12 +1,19 @@
 """`trainer pretrain`."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from leafid.cli.common import PATH
-from leafid.errors import LeafidError
-from leafid_trainer.networks.backend import load_tensorflow_keras, require_training_extra
+from leafid.files import check_writable, write_atomically
+from leafid_trainer.networks.backend import load_keras, load_tensorflow_keras, require_training_extra
+from leafid_trainer.options import DEFAULT_TEACHER
+
+if TYPE_CHECKING:
+    from leafid.inputs.frames import Pixels
+    from leafid_trainer.pretraining.pool import Specimen
 
 collections_argument = click.argument("collections", type=PATH, nargs=-1, required=True)
 backgrounds_option = click.option("--backgrounds", type=PATH, required=True, help="A folder of photos without leaves.")
@@ -18,24 +25,30 @@ def pretrain() -> None:
     """Train the weights that ship with leafid, on the rows that are test rows in none of the COLLECTIONS."""
 
 
+def _prepared(collections: Sequence[Path], backgrounds: Path, out: Path) -> tuple[list["Specimen"], list["Pixels"]]:
+    """The leaves and the background photos, once it is clear that the result can be written."""
+    require_training_extra()
+    check_writable(out)
+    from leafid_trainer.pretraining import pool
+
+    rows, photos = pool.shared_rows(collections), pool.read_photos(backgrounds)
+    return pool.read_specimens(rows), photos
+
+
 @pretrain.command()
 @collections_argument
 @backgrounds_option
 @file_option
-@click.option("--scenes", type=click.IntRange(64), default=80_000, help="Frames to stage.")
+@click.option("--scenes", type=click.IntRange(64), default=80_000, help="Frames to draw.")
 @click.option("--epochs", type=click.IntRange(1), default=10, help="Passes over them.")
 def locator(collections: tuple[Path, ...], backgrounds: Path, out: Path, scenes: int, epochs: int) -> None:
     """Train the locator."""
-    require_training_extra()
+    pictures = _prepared(collections, backgrounds, out)
     load_tensorflow_keras()
     from leafid_converters.graph.export import export_int8
-    from leafid_trainer.pretraining import pool
     from leafid_trainer.pretraining.locator import train_locator
 
-    specimens = pool.read_specimens(pool.shared_rows(collections))
-    out.write_bytes(
-        export_int8(*train_locator(specimens, pool.read_photos(backgrounds), scenes, epochs), uint8_output=True)
-    )
+    write_atomically(out, export_int8(*train_locator(*pictures, scenes, epochs), uint8_output=True))
 
 
 @pretrain.command()
@@ -44,28 +57,28 @@ def locator(collections: tuple[Path, ...], backgrounds: Path, out: Path, scenes:
 @file_option
 @click.option("--view", type=click.Choice(["leaf", "sharp"]), required=True, help="The view that they serve.")
 @click.option("--steps", type=click.IntRange(10), default=4000, help="Batches to train on.")
-def branches(collections: tuple[Path, ...], backgrounds: Path, out: Path, view: str, steps: int) -> None:
-    """Distil the starting point of gcnn's branches. It needs the [pretrain] extra and the Hugging Face hub."""
-    try:
-        from leafid_trainer.pretraining.distil import pretrain_branches
-    except ModuleNotFoundError as error:
-        raise LeafidError(
-            'this needs leafid\'s [pretrain] extra: in its source folder, run pip install ".[pretrain]"'
-        ) from error
-    out.write_bytes(pretrain_branches(collections, backgrounds, view, steps))
+@click.option("--teacher", default=DEFAULT_TEACHER, metavar="NAME_OR_FOLDER", help="As for `trainer grow`.")
+def branches(collections: tuple[Path, ...], backgrounds: Path, out: Path, view: str, steps: int, teacher: str) -> None:
+    """Distil gcnn's shipped branches. It needs the Hugging Face hub."""
+    pictures = _prepared(collections, backgrounds, out)
+    load_keras()
+    from leafid_trainer.pretraining.branches import pretrain_branches
+    from leafid_trainer.teacher.dinov2 import teacher_graph
+    from leafid_trainer.teacher.weights import check_teacher, load_teacher
+
+    check_teacher(teacher)
+    write_atomically(out, pretrain_branches(*pictures, view, steps, teacher_graph(load_teacher(teacher))))
 
 
 @pretrain.command()
 @collections_argument
 @backgrounds_option
 @file_option
-@click.option("--scenes", type=click.IntRange(64), default=16_000, help="Frames to stage, half of them of leaves.")
+@click.option("--scenes", type=click.IntRange(64), default=16_000, help="Frames to draw, half of them of leaves.")
 def leafness(collections: tuple[Path, ...], backgrounds: Path, out: Path, scenes: int) -> None:
     """Train the probe behind "no leaf", on the locator and branches that are installed."""
-    require_training_extra()
-    load_tensorflow_keras()
-    from leafid_trainer.pretraining import pool
+    pictures = _prepared(collections, backgrounds, out)
+    load_keras()
     from leafid_trainer.pretraining.leafness import train_leafness
 
-    specimens = pool.read_specimens(pool.shared_rows(collections))
-    out.write_bytes(train_leafness(specimens, pool.read_photos(backgrounds), scenes))
+    write_atomically(out, train_leafness(*pictures, scenes))

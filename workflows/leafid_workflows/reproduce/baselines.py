@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.svm import SVC
 
-from leafid.bench.report import camera_frames
+from leafid.bench.measure import camera_frames
 from leafid.bench.timing import interleaved_ms
 from leafid.inputs.collection import Row
 from leafid.inputs.frames import Pixels, RgbFrame

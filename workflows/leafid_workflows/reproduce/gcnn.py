@@ -78,7 +78,7 @@ def reproduce(data: Path, out: Path, seeds: int) -> str:
         for run, names in ((cnn, [f"CNN{tag}"]), (gcnn, [f"GCNN {count}{tag}" for count in _BRANCHES])):
             models = converted(run, "float32")[-len(names) :]
             for name, figures, rung in zip(names, evaluate(models, rows), run.rungs[-len(names) :], strict=True):
-                measured[name].accuracies.append(figures["top1"])
+                measured[name].accuracies.append(figures["top1"] or 0.0)
                 measured[name].parameters = rung["parameters"]
             if seed == 0:
                 unfused = converted(run, "separate", fuse=False)[-len(names) :]
@@ -99,7 +99,7 @@ def reproduce(data: Path, out: Path, seeds: int) -> str:
         measured[name].separate_frame_ms, measured[name].separate_ms = separate
 
     ladder = zip(times[2 * len(timed) :], evaluate(default, rows), strict=True)
-    _trade_off(measured, [(ms[0], 100 * each["top1"], str(n)) for n, (ms, each) in enumerate(ladder, 1)], out)
+    _trade_off(measured, [(ms[0], 100 * (each["top1"] or 0.0), str(n)) for n, (ms, each) in enumerate(ladder, 1)], out)
     text = markdown_table([_table_row(name, figures) for name, figures in measured.items()])
     text += f"\nThe paper's literal settings: {percent(literal_top1)} at {literal.rungs[-1]['branches']} branches.\n"
     (out / "table.md").write_text(text, encoding="utf-8")

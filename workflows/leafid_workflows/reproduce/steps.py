@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from leafid.bench.measure import camera_frames
 from leafid.bench.plot import Series
-from leafid.bench.report import camera_frames
 from leafid.bench.timing import frame_and_network_ms
 from leafid.errors import LeafidError
 from leafid.inputs.collection import Row, read_collection
-from leafid.model.file import RECOMMENDED_FILE, ladder_paths
 from leafid.model.identifier import Identifier
+from leafid.model.ladder import RECOMMENDED_FILE, ladder_paths
 from leafid_converters.ladder import convert
 from leafid_trainer.runs.run import Run
 

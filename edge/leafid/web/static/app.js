@@ -5,7 +5,7 @@ import { loadLiteRt, supportsFeature } from "./litert/core.js";
 import { steadier } from "./steady.js";
 import { byId, element, headline, show } from "./view.js";
 
-const PHOTO_SIDE = 1000, TURNS = 5, CALLS_PER_TURN = 10, BURST = 4;
+const PHOTO_SIDE = 1000, TURNS = 5, CALLS_PER_TURN = 10, BURST = 4, SLOW_MS = 100;
 const video = element("video", { muted: true, playsInline: true });
 const sheet = element("canvas"), context = sheet.getContext("2d", { willReadFrequently: true });
 let model;
@@ -35,12 +35,11 @@ async function startCamera() {
   const stream = await navigator.mediaDevices.getUserMedia({ video: { facingMode: "environment", width: 640, height: 480 } });
   video.srcObject = stream;
   await video.play();
-  const steady = steadier();
+  const steady = steadier(model);
   async function onFrame() {
     if (video.srcObject !== stream) return;
     const start = performance.now(), frame = grab(video, video.videoWidth, video.videoHeight);
-    const { box, output } = await model.look(frame);
-    present({ box, output: steady(frame, output) });
+    present(await steady(frame));
     byId("status").textContent = `${(performance.now() - start).toFixed(0)} ms a frame`;
     video.requestVideoFrameCallback(onFrame);
   }
@@ -60,11 +59,13 @@ async function identifyPhoto() {
 
 // Browsers round their clock to a tenth of a millisecond or worse, so each sample is the mean of a short burst.
 async function sample(call, times) {
+  const began = performance.now();
   await call();
-  for (let count = 0; count < CALLS_PER_TURN; count++) {
+  const [samples, burst] = performance.now() - began > SLOW_MS ? [1, 1] : [CALLS_PER_TURN, BURST];
+  for (let count = 0; count < samples; count++) {
     const start = performance.now();
-    for (let repeat = 0; repeat < BURST; repeat++) await call();
-    times.push((performance.now() - start) / BURST);
+    for (let repeat = 0; repeat < burst; repeat++) await call();
+    times.push((performance.now() - start) / burst);
   }
 }
 
@@ -75,16 +76,17 @@ async function timeLadder() {
   for (const { url, rung } of await (await fetch("ladder.json")).json()) entries.push({ rung, timed: await openModel(url), whole: [], alone: [] });
   for (let turn = 0; turn < TURNS; turn++) {
     for (const { timed, whole, alone } of entries) {
-      const input = crop(frame, null, timed.network.side);
+      const input = timed.network && crop(frame, null, timed.network.side);
       await sample(async () => timed.interpret(await timed.look(frame)), whole);
-      await sample(() => timed.network.run(input), alone);
+      if (input) await sample(() => timed.network.run(input), alone);
       await new Promise((resume) => setTimeout(resume));
     }
   }
-  const at = (times, share) => +times.sort((a, b) => a - b)[Math.floor(share * times.length)].toFixed(3);
+  const at = (times, share) => (times.length ? +times.sort((a, b) => a - b)[Math.floor(share * times.length)].toFixed(3) : null);
   const rungs = entries.map(({ rung, timed, whole, alone }) => {
     timed.close();
-    return { ...rung, p50_ms: at(whole, 0.5), p95_ms: at(whole, 0.95), network_p50_ms: at(alone, 0.5), network_p95_ms: at(alone, 0.95), memory_mb: null };
+    const mean_ms = +(whole.reduce((sum, ms) => sum + ms) / whole.length).toFixed(3);
+    return { ...rung, mean_ms, p50_ms: at(whole, 0.5), p95_ms: at(whole, 0.95), network_p50_ms: at(alone, 0.5), network_p95_ms: at(alone, 0.95), memory_mb: null };
   });
   const phone = (await navigator.userAgentData?.getHighEntropyValues(["model"]))?.model;
   const device = { name: `${phone || navigator.platform} (browser)`, system: navigator.userAgent, cores: navigator.hardwareConcurrency, runtime: "LiteRT.js" };
@@ -115,7 +117,7 @@ const action = (work) => async () => {
 
 async function start() {
   await loadLiteRt("litert/");
-  model = await openModel("model.tflite");
+  model = await openModel("model.tflite", (message) => (byId("notice").textContent = message));
   const build = (await supportsFeature("relaxedSimd")) ? "wasm_internal" : "wasm_compat";
   navigator.serviceWorker?.register(`offline.js?build=${build}`);
   navigator.serviceWorker?.ready.then(() => (byId("offline").textContent = "Works offline"));

@@ -2,6 +2,8 @@
 import { boxAround, corners, crop } from "./crop.js";
 import { loadAndCompile, Tensor } from "./litert/core.js";
 
+const FORMAT_VERSION = 2;
+
 function appendedFiles(bytes) {
   const view = new DataView(bytes.buffer), files = {};
   const short = (at) => view.getUint16(at, true), long = (at) => view.getUint32(at, true);
@@ -18,37 +20,94 @@ function appendedFiles(bytes) {
 export async function openNetwork(bytes) {
   const model = await loadAndCompile(bytes, { accelerator: "wasm" });
   const side = model.getInputDetails()[0].shape[1];
-  async function run(rgb) {
-    const input = new Tensor(rgb, [1, side, side, 3]);
-    const [output] = await model.run(input);
+  async function run(rgb, scores) {
+    const inputs = [new Tensor(rgb, [1, side, side, 3]), ...(scores ? [new Tensor(scores, [1, scores.length])] : [])];
+    const [output] = await model.run(inputs);
     const values = output.toTypedArray().slice();
-    input.delete();
-    output.delete();
+    [...inputs, output].forEach((tensor) => tensor.delete());
     return values;
   }
   return { side, run, close: () => model.delete() };
 }
 
-export async function openModel(url) {
-  const bytes = new Uint8Array(await (await fetch(url)).arrayBuffer()), files = appendedFiles(bytes);
-  const { species, crop_rule: rule, no_leaf_below: probe } = JSON.parse(new TextDecoder().decode(files["leafid.json"]));
-  const network = await openNetwork(bytes);
+// The teacher is slow, so it runs in a worker, which starts when it is first needed.
+function openTeacher(bytes) {
+  let worker, queue = Promise.resolve();
+  const send = (message) =>
+    new Promise((resolve, reject) => {
+      worker ??= new Worker("teacher.js");
+      worker.onmessage = ({ data }) => (data.error ? reject(new Error(data.error)) : resolve(data.output));
+      worker.onerror = () => reject(new Error("its worker did not start"));
+      worker.postMessage({ ...message, bytes });
+      bytes = null;
+    });
+  return { run: (rgb, scores) => (queue = queue.then(() => send({ rgb, scores }))), close: () => worker?.terminate() };
+}
+
+function readModel(bytes, url) {
+  let files, settings;
+  try {
+    files = appendedFiles(bytes);
+    settings = JSON.parse(new TextDecoder().decode(files["leafid.json"]));
+  } catch {
+    throw new Error(`${url} is cut short or damaged: export the page again.`);
+  }
+  if (!(settings.format_version <= FORMAT_VERSION)) {
+    throw new Error(`${url} has format version ${settings.format_version}, and this page reads ${FORMAT_VERSION}: upgrade leafid, and export the page again.`);
+  }
+  return { files, settings };
+}
+
+export async function openModel(url, warn = console.warn) {
+  const bytes = new Uint8Array(await (await fetch(url)).arrayBuffer()), { files, settings } = readModel(bytes, url);
+  const { species, crop_rule: rule, no_leaf_below: probe } = settings;
+  const stages = settings.stages ?? [{ branches: settings.branches, graph: null, exit_from: null }], networks = [];
+  for (const stage of stages.filter(({ teacher }) => !teacher)) {
+    networks.push({ stage, network: await openNetwork(stage.graph ? files[stage.graph] : bytes.slice(0, settings.graph_bytes)) });
+  }
+  const teacherStage = stages.find(({ teacher }) => teacher);
+  let teacher = teacherStage && openTeacher(files[teacherStage.graph]);
   const locator = files["locator.tflite"] && (await openNetwork(files["locator.tflite"]));
 
-  async function look(frame) {
+  // Runs the stages before the teacher, until one is sure.
+  async function predict(frame) {
     const mask = await locator?.run(crop(frame, null, locator.side));
     const box = mask ? boxAround(mask, frame.width, frame.height, rule) : null;
-    return { box, output: await network.run(crop(frame, box, network.side)) };
+    let prediction;
+    for (const { stage, network } of networks) {
+      const output = await network.run(crop(frame, box, network.side));
+      const sure = output.some((value) => value >= (stage.exit_from ?? 2)) && output.at(-2) < 0.5;
+      prediction = { box, output, branches: stage.branches, wantsTeacher: !sure && Boolean(teacher) };
+      if (sure) break;
+    }
+    return prediction;
   }
 
-  function interpret({ box, output }) {
+  async function askTeacher(frame, earlier) {
+    try {
+      const output = await teacher.run(crop(frame, earlier.box, teacherStage.input_side), earlier.output);
+      return { box: earlier.box, output, branches: teacherStage.branches };
+    } catch (error) {
+      if (teacher) warn(`The teacher cannot run here (${error.message}), so answers are less accurate.`);
+      teacher = null;
+      return earlier;
+    }
+  }
+
+  async function look(frame) {
+    const prediction = await predict(frame);
+    return prediction.wantsTeacher ? askTeacher(frame, prediction) : prediction;
+  }
+
+  function interpret({ box, output, branches }) {
     const total = species.reduce((sum, _, index) => sum + output[index], 0) || 1;
     const candidates = species.map((label, index) => ({ label, score: output[index] / total })).sort((a, b) => b.score - a.score);
     const [unknown, noLeaf] = output.slice(-2);
     const named = species.some((_, index) => output[index] >= Math.max(unknown, noLeaf));
     const verdict = named ? "named" : noLeaf > unknown || (locator && probe === null && !box) ? "no leaf" : "unknown";
-    return { label: named ? candidates[0].label : null, verdict, candidates, box: box && verdict !== "no leaf" ? corners(box) : null };
+    return { label: named ? candidates[0].label : null, verdict, candidates, box: box && verdict !== "no leaf" ? corners(box) : null, branches };
   }
 
-  return { network, look, interpret, close: () => [network, locator].forEach((each) => each?.close()) };
+  const close = () => [...networks.map(({ network }) => network), locator, teacher].forEach((each) => each?.close());
+  return { network: teacherStage ? null : networks.at(-1).network, predict, askTeacher, look, interpret, close };
 }

@@ -1,0 +1,137 @@
+"""Measures time against accuracy for each rung of a ladder, and for its early-exit model."""
+
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib.metadata import entry_points
+from itertools import islice
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageOps
+
+from leafid.bench.evaluation import Evaluation, evaluate, independent_test_rows
+from leafid.bench.machine import describe_device, memory_mb
+from leafid.bench.records import EarlyExit, Exit, Measurement, Report, RungFacts, RungReport, Times, mean_ms
+from leafid.bench.timing import FRAME_SIZE, FRAMES_PER_TURN, frame_and_network_ms, synthetic_frames
+from leafid.errors import LeafidError, PictureError
+from leafid.inputs.collection import Row, read_collection
+from leafid.inputs.frames import Pixels
+from leafid.inputs.pictures import read_picture
+from leafid.model.file import ModelFile, read_model
+from leafid.model.identifier import Identifier
+from leafid.model.ladder import RECOMMENDED_FILE, ladder_paths, model_path, rung_file
+
+_TURNS = 25
+
+
+def bench(ladder: Path, data: Path | None = None, threads: int = 1, target: str | None = None) -> Report:
+    """Measure a ladder here, or on `target`. Accuracy is always scored here, so no picture leaves this machine."""
+    paths, default = ladder_paths(ladder), model_path(ladder)
+    cascade = read_model(default) if default.is_file() else None
+    if cascade and not any(stage.exit_from for stage in cascade.settings.stages):
+        cascade = None
+    facts, evaluations = [describe_rung(path) for path in paths], []
+    rows = [] if data is None else independent_test_rows(read_collection(data))[0]
+    if rows:
+        evaluations = evaluate([*paths, *[default] * bool(cascade)], rows)
+        for rung, figures in zip(facts, evaluations, strict=False):
+            if figures["top1"] is None or figures["top5"] is None:
+                raise LeafidError(f"{data} has none of the ladder's species: give the collection that it learned")
+            rung["top1"], rung["top5"] = figures["top1"], figures["top5"]
+    with tempfile.TemporaryDirectory() as folder:
+        timed = [*paths, *(_exit_models(cascade, Path(folder)) if cascade else ())]
+        measured = _measure_here(timed, rows, threads) if target is None else _measure_on(target, timed, threads)
+    times = measured["rungs"]
+    rungs: list[RungReport] = [{**each, **rung} for rung, each in zip(facts, times, strict=False)]
+    return {
+        "device": measured["device"],
+        "timed": measured["timed"],
+        "rungs": rungs,
+        "early_exit": _early_exit(cascade, times[len(paths) :], evaluations[-1] if rows else None) if cascade else None,
+        "threads": threads,
+        "accuracy_on": data.resolve().name if data else "validation pictures",
+    }
+
+
+def describe_rung(path: Path) -> RungFacts:
+    """The fields of a rung that need no measuring."""
+    model, default = read_model(path), path.with_name(RECOMMENDED_FILE)
+    recommended = False
+    with suppress(LeafidError):
+        other = read_model(default)
+        recommended = (other.graph, other.settings.branches) == (model.graph, model.settings.branches)
+    return {
+        "branches": model.settings.branches,
+        "file": path.name,
+        "recommended": recommended,
+        "size_kb": round(path.stat().st_size / 1000),
+        "multiply_adds": model.settings.multiply_adds,
+        "top1": model.settings.validation_top1,
+    }
+
+
+def _exit_models(cascade: ModelFile, folder: Path) -> list[Path]:
+    """A model for each exit, which always leaves there. Any device can time these without our pictures."""
+    paths = [folder / rung_file(stage.branches) for stage in cascade.settings.stages]
+    for index, path in enumerate(paths):
+        path.write_bytes(cascade.leaving_at(index).to_bytes())
+    return paths
+
+
+def _early_exit(cascade: ModelFile, times: Sequence[Times], scored: Evaluation | None) -> EarlyExit:
+    exits: list[Exit] = [
+        {
+            "branches": stage.branches,
+            "share": scored["exits"].get(str(stage.branches), 0.0) if scored else stage.validation_share,
+            "mean_ms": mean_ms(each),
+        }
+        for stage, each in zip(cascade.settings.stages, times, strict=True)
+    ]
+    return {
+        "top1": (scored["top1"] or 0.0) if scored else cascade.settings.validation_top1,
+        "mean_ms": round(sum(each["share"] * each["mean_ms"] for each in exits), 4),
+        "exits": exits,
+    }
+
+
+def camera_frames(rows: Sequence[Row]) -> list[Pixels]:
+    """Pictures from all through the rows, each padded to a camera's frame."""
+    frames = []
+    for row in islice(rows, 0, None, max(1, len(rows) // FRAMES_PER_TURN)):
+        with suppress(PictureError):
+            picture = Image.fromarray(read_picture(row.path).rgb)
+            frames.append(np.asarray(ImageOps.pad(picture, FRAME_SIZE, color=picture.getpixel((0, 0)))))  # type: ignore[arg-type]
+    return frames[:FRAMES_PER_TURN]
+
+
+def _measure_here(paths: Sequence[Path], rows: Sequence[Row], threads: int) -> Measurement:
+    # OpenCV would otherwise crop on every core.
+    cv2.setNumThreads(threads)
+    real = camera_frames(rows)
+    frames = real or synthetic_frames()
+    identifiers = [Identifier(path, threads) for path in paths]
+    times = frame_and_network_ms(identifiers, frames, _TURNS * FRAMES_PER_TURN // len(frames))
+    device = describe_device()
+    rungs: list[Times] = [
+        {
+            "mean_ms": round(float(whole.mean()), 4),
+            "p50_ms": round(float(np.percentile(whole, 50)), 4),
+            "p95_ms": round(float(np.percentile(whole, 95)), 4),
+            "network_p50_ms": round(float(np.percentile(alone, 50)), 4),
+            "network_p95_ms": round(float(np.percentile(alone, 95)), 4),
+            "memory_mb": memory_mb(path, threads),
+        }
+        for path, (whole, alone) in zip(paths, times, strict=True)
+    ]
+    timed = f"whole 640x480 frames of {'test pictures' if real else 'synthetic leaves'}"
+    return {"device": device, "timed": timed, "rungs": rungs}
+
+
+def _measure_on(target: str, paths: Sequence[Path], threads: int) -> Measurement:
+    scheme, separator, address = target.partition("://")
+    for reach in entry_points(group="leafid.targets", name=scheme) if separator else ():
+        measured: Measurement = reach.load()(address, paths, threads)
+        return measured
+    raise LeafidError("--on takes ssh://[USER@]HOST[:PORT] or adb://SERIAL")

@@ -1,0 +1,106 @@
+"""Decides which of the user's files training may learn from, and checks them before any work is done."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from leafid.errors import LeafidError
+from leafid.inputs.collection import Row, read_collection, spelled_like
+from leafid.inputs.folders import scan
+from leafid.inputs.names import name_key
+from leafid.inputs.splits import split_hinted, split_named
+from leafid.messages import listed, say
+from leafid.model.file import OTHER_LABELS
+from leafid_trainer.data.packing import name_from
+
+MAX_SPECIES = 10_000
+MAX_PICTURES = 1_000_000
+MAX_UNLABELLED = 200_000
+
+
+def training_rows(data: Path, out: Path, unlabelled: Path | None, known: Sequence[str]) -> tuple[list[Row], list[Row]]:
+    """The rows of `data` that are no test rows, spelled as the `known` species are; then the unlabelled files."""
+    everything = spelled_like(known, read_collection(data, [out, *filter(None, [unlabelled])]))
+    rows, tested = ([row for row in everything if (row.split == "test") == side] for side in (False, True))
+    if not rows:
+        raise LeafidError(f"{data} has only test rows: mark some as train")
+    answers = {label for label in {row.label for row in rows} - set(known) if name_key(label) in OTHER_LABELS}
+    if answers:
+        say(f"Left out the pictures of {listed(sorted(answers))}: that is no species, and a model answers so by itself")
+    rows = [row for row in rows if row.label not in answers]
+    _check(data, rows, known)
+    _say_what_looks_set_aside(data, rows, tested)
+    return rows, _unlabelled_rows(unlabelled, out, tested) if unlabelled else []
+
+
+def _check(data: Path, rows: Sequence[Row], known: Sequence[str]) -> None:
+    species = {row.label for row in rows}.union(known)
+    if not rows:
+        raise LeafidError(f"{data} has no species: give a folder for each")
+    if len(species) < 2:
+        raise LeafidError(f"{data} has only one species, {rows[0].label}: telling apart takes two or more")
+    if len(species) > MAX_SPECIES or len(rows) > MAX_PICTURES:
+        raise LeafidError(f"{data} is over the limit of {MAX_SPECIES:,} species or {MAX_PICTURES:,} pictures: split it")
+    if untrained := sorted(species - {row.label for row in rows if row.split != "val"}.union(known)):
+        raise LeafidError(f"{untrained[0]} has only val pictures: check its spelling, or add train pictures")
+    if not any(map(file_size, (row.path for row in rows))):
+        raise LeafidError(f"none of the pictures exist, such as {rows[0].path}: paths count from the list's folder")
+
+
+def _say_what_looks_set_aside(data: Path, rows: Sequence[Row], tested: Sequence[Row]) -> None:
+    root = data if data.is_dir() else data.parent
+    names = [name_from(root, row.path).split("/") for row in rows if not row.split]
+    # What all paths share tells none apart.
+    shared = set(names[0]).intersection(*names) if names else set()
+    if hinted := ["/".join(parts) for parts in names if "test" in map(split_hinted, set(parts) - shared)]:
+        say(
+            f"Learning from {len(hinted)} picture(s) whose names speak of tests: {listed(hinted)}. "
+            "To set them aside, use folders named train and test, or a split column"
+        )
+    if twins := [str(path) for path in _twins([row.path for row in rows], [row.path for row in tested])]:
+        say(
+            f"{len(twins)} training picture(s) are test pictures too, so `eval` will not count them: {listed(twins)}"
+        )
+    if untrained := sorted({row.label for row in tested} - {row.label for row in rows}):
+        say(f"Not learning {len(untrained)} species that have only test pictures: {listed(untrained)}")
+
+
+def _twins(paths: Iterable[Path], others: Iterable[Path]) -> list[Path]:
+    """The files with the bytes of one of the `others`. Only files of equal size are opened, and none is decoded."""
+    by_size = defaultdict(list)
+    for other in others:
+        by_size[file_size(other)].append(other)
+    alike = [path for path in paths if (size := file_size(path)) and size in by_size]
+    digests = {_digest(other) for size in set(map(file_size, alike)) for other in by_size[size]} - {b""}
+    return [path for path in alike if _digest(path) in digests]
+
+
+def _digest(path: Path) -> bytes:
+    with suppress(OSError), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+    return b""
+
+
+def file_size(path: Path) -> int:
+    """0 for a file that cannot be reached."""
+    with suppress(OSError, ValueError):
+        return path.stat().st_size
+    return 0
+
+
+def _unlabelled_rows(folder: Path, out: Path, tested: Sequence[Row]) -> list[Row]:
+    if not folder.is_dir():
+        raise LeafidError(f"{folder} is not a folder: give --unlabelled a folder of photos and videos")
+    paths = scan(folder, [out], videos=True).all_pictures()
+    if len(paths) > MAX_UNLABELLED:
+        raise LeafidError(f"{folder} is over the limit of {MAX_UNLABELLED:,} unlabelled files: give a part of it")
+    aside = {path for path in paths if "test" in map(split_named, path.relative_to(folder).parts[:-1])}
+    if aside := aside.union(_twins(paths, [row.path for row in tested])):
+        say(
+            f"Left out {len(aside)} unlabelled file(s) set aside for testing: {listed(sorted(map(str, aside)))}"
+        )
+    if len(aside) == len(paths):
+        raise LeafidError(f"{folder} holds no photos or videos to learn from: give --unlabelled another folder")
+    return [Row(path, "") for path in paths if path not in aside]

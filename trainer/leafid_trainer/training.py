@@ -1,0 +1,182 @@
+"""From stored pictures to a finished run."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import asdict, replace
+
+import numpy as np
+
+from leafid.errors import LeafidError
+from leafid.messages import percent, say
+from leafid_trainer.architectures.base import Architecture
+from leafid_trainer.augment.examples import VALIDATION_COPIES, Cropping, Examples
+from leafid_trainer.data.duplicates import copy_sets
+from leafid_trainer.data.split import Split, make_split
+from leafid_trainer.data.store import Entry, Packed, Store
+from leafid_trainer.growth.engine import Engine
+from leafid_trainer.growth.finishing import finish_rungs, kept_pictures, second_opinions
+from leafid_trainer.growth.samples import Samples
+from leafid_trainer.learning.feature_cache import FeatureCache
+from leafid_trainer.learning.task import Task
+from leafid_trainer.networks.graph import pack_arrays, pack_branches
+from leafid_trainer.networks.hardware import describe_hardware
+from leafid_trainer.options import Options
+from leafid_trainer.progress import Progress
+from leafid_trainer.report.summary import cautions
+from leafid_trainer.runs.checkpoints import Checkpoints
+from leafid_trainer.runs.records import Contents, PictureRecord, Plan, Role
+from leafid_trainer.runs.run import Run, to_json, write_run
+from leafid_trainer.teacher.teacher import obtained
+from leafid_trainer.weights import shipped_weights
+
+_MOST_NOTES = 10
+_STORED_SPLIT: dict[Role, str] = {"validation": "val", "training": "train", "unused": ""}
+
+
+def train(
+    store: Store,
+    cropping: Cropping,
+    architecture: Architecture,
+    plan: Plan,
+    teacher: str | bytes | None,
+    old: Run | None,
+    checkpoints: Checkpoints,
+) -> Run:
+    """Grow on the store's pictures, from the branches of `old` if given, and write the run around the checkpoints."""
+    say(describe_hardware())
+    options, entries = Options(**plan["options"]), [entry for entry in store.entries if entry.label]
+    species, labels = np.unique([entry.label for entry in entries], return_inverse=True)
+    split = _split(store, entries, options.seed, old)
+    plants = np.unique(["", *(entry.group for entry in entries)], return_inverse=True)[1][1:] - 1
+    task = Task(labels, plants, np.flatnonzero(split.scored), options.seed, rejects=options.locate)
+    samples = _first_samples(
+        entries, task, split, architecture.growth.first_pictures if options.pslm else len(entries), old
+    )
+    copies = int(np.clip(architecture.most_crops // len(store.entries), VALIDATION_COPIES, architecture.copies))
+    weights = _starting_weights(architecture, old, checkpoints)
+    architecture.start_from(weights)
+
+    with closing(Progress()) as progress:
+        features = FeatureCache(Examples(store, cropping), copies, progress)
+        engine = Engine(
+            architecture, task, samples, features, checkpoints, options.effort, _lazily(teacher, checkpoints)
+        )
+        stop = engine.grow(old.branches if old else [], old.student_rungs[-1]["validation_error"] if old else 0)
+        say(f"Growth stopped: {stop}")
+        if options.pslm:
+            say(f"PSLM stopped: {engine.history.rounds[-1 - bool(engine.teacher_rung)]['pslm_stop']}")
+        rungs, arrays = finish_rungs(engine, np.flatnonzero(split.validation))
+        guesses, scores = second_opinions(engine, arrays, np.flatnonzero(split.validation))
+
+    pictures = _picture_records(entries, split, samples, species[guesses].tolist(), scores.round(3).tolist())
+    weights |= {"locator": cropping.locator} if cropping.locator else {}
+    weights |= {"teacher": engine.teacher.graph} if engine.teacher_rung and engine.teacher else {}
+    contents: Contents = {
+        **plan,
+        "species": species.tolist(),
+        "crops": {
+            "side": cropping.side,
+            "rule": asdict(cropping.rule),
+            "restages": cropping.new_scenes,
+            "copies": copies,
+        },
+        "stop": stop,
+        "rungs": rungs,
+        "rounds": engine.history.rounds,
+        "pictures": {
+            "validation": int(split.validation.sum()),
+            "training": len(samples.in_use),
+            "unused": len(samples.reserve),
+            "judged": len(task.scored),
+            "unlabelled": len(engine.task.labels) - len(entries),
+        },
+        "single_group_species": split.single_group,
+        "conflicts": [[entries[index].name for index in members] for members in split.conflicts],
+        "leaked": [entries[index].name for index in np.flatnonzero(split.leaked)],
+        "skipped": store.skipped,
+        "origins": {name: hashlib.sha256(content).hexdigest()[:12] for name, content in weights.items()},
+    }
+    network, branch_arrays = pack_branches(engine.history.top.branches)
+    files = {"weights": pack_arrays(branch_arrays | arrays), "network": to_json(network), "split": to_json(pictures)}
+    kept = (_with_role(store.packed(index), pictures[index]["role"]) for index in kept_pictures(pictures, options.seed))
+    run = write_run(checkpoints.folder.parent, contents, files | weights, kept)
+    notes = cautions(run)
+    for note in notes[:_MOST_NOTES]:
+        say(f"Note: {note}")
+    if len(notes) > _MOST_NOTES:
+        say(f"`trainer report` has {len(notes) - _MOST_NOTES} more notes")
+    say(f"Wrote {run.folder}: {len(rungs)} rung(s), reaching {percent(rungs[-1]['validation_top1'])} on validation")
+    return run
+
+
+def _split(store: Store, entries: Sequence[Entry], seed: int, old: Run | None) -> Split:
+    """Split the labelled `entries`. Of the unlabelled ones behind them, the store keeps those that are no copies."""
+    copies, inherited = copy_sets(store.fingerprints()), 0
+    if old:
+        with closing(old.open_pictures()) as kept:
+            inherited = len(kept.entries)
+    split = make_split(entries, copies[: len(entries)], seed, inherited)
+    if not split.validation.any():
+        raise LeafidError("no picture can be set aside for validation: give at least three different ones a species")
+    learned = {entry.label for entry, aside in zip(entries, split.validation, strict=True) if not aside}
+    if untrained := sorted({entry.label for entry in entries} - learned):
+        raise LeafidError(f"every picture of {untrained[0]} is a val picture or a copy of one: add others")
+    say(f"{len(entries)} pictures of {len(learned)} species, {split.validation.sum()} of them set aside for validation")
+    firsts = np.sort(np.unique(copies, return_index=True)[1])
+    unlabelled = [store.entries[index] for index in firsts[firsts >= len(entries)]]
+    if repeated := len(store.entries) - len(entries) - len(unlabelled):
+        say(f"Left out {repeated} unlabelled picture(s) that repeat others")
+    store.entries = [*entries, *unlabelled]
+    return split
+
+
+def _starting_weights(architecture: Architecture, old: Run | None, checkpoints: Checkpoints) -> dict[str, bytes]:
+    """The files that branches come from: the old run's, or those that the package had when this run began."""
+    if old:
+        return old.weight_files(architecture.weight_files) or architecture.files_behind(old.branches, old.leaf_probes())
+    return {
+        name: checkpoints.file(f"{name}.safetensors", lambda name=name: shipped_weights(name))  # type: ignore[misc]
+        for name in architecture.weight_files
+    }
+
+
+def _lazily(teacher: str | bytes | None, checkpoints: Checkpoints) -> Callable[[], bytes] | None:
+    """An easy collection needs no teacher, and so no download."""
+    if teacher is None:
+        return None
+    return lambda: (
+        teacher if isinstance(teacher, bytes) else checkpoints.file("teacher.tflite", lambda: obtained(teacher))
+    )
+
+
+def _first_samples(entries: Sequence[Entry], task: Task, split: Split, count: int, old: Run | None) -> Samples:
+    samples = Samples.starting_with(count, task.labels, ~split.validation, [e.group for e in entries], task.seed)
+    if old:
+        learned = {picture["key"] for picture in old.split if picture["role"] == "training"}
+        samples.used |= np.array([entry.key in learned for entry in entries]) & ~split.validation
+    return samples
+
+
+def _picture_records(
+    entries: Sequence[Entry], split: Split, samples: Samples, guesses: Sequence[str], scores: Sequence[float]
+) -> list[PictureRecord]:
+    return [
+        {
+            "key": entry.key,
+            "collection": entry.collection,
+            "name": entry.name,
+            "label": entry.label,
+            "group": entry.group,
+            "role": "validation" if split.validation[index] else "training" if samples.used[index] else "unused",
+            "scored": bool(split.scored[index]),
+            "guess": guesses[index],
+            "score": scores[index],
+        }
+        for index, entry in enumerate(entries)
+    ]
+
+
+def _with_role(picture: Packed, role: Role) -> Packed:
+    entry, files = picture
+    return replace(entry, split=_STORED_SPLIT[role]), files
