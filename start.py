@@ -9,7 +9,10 @@ ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
 # For each task: the extra that it needs, and the module that it runs.
-TASKS = {"demo": ("train", ["leafid_workflows", "demo"]), "test": ("dev", ["pytest"])}
+TASKS = {
+    "demo": ("train", ["leafid_workflows", "demo"]),
+    "test": ("dev", ["pytest", "--numprocesses=2", "--dist=loadgroup"]),
+}
 
 
 def main() -> int:

@@ -5,12 +5,11 @@ import csv
 import subprocess
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from leafid.bench.evaluation import evaluate
+from leafid.bench.evaluation import Evaluation, evaluate
 from leafid.bench.timing import FRAMES_PER_TURN
 from leafid.inputs.collection import Row, read_collection, rows_to_score
 from leafid.inputs.folders import find_pictures
@@ -37,6 +36,9 @@ COLUMNS = {
     "paper40": Column("paper40.csv", "paper40.csv"),
     "new-plants": Column("new-plants.csv", "new-plants.csv"),
     "field photos": Column("field.csv", "field.csv", "photograph"),
+    "weeds": Column("weeds.csv", "weeds.csv"),
+    "floors": Column("floors.csv", "floors.csv"),
+    "beans": Column("beans.csv", "beans.csv"),
     "frames, paper": Column("paper40.csv", "frames.csv", "paper"),
     "frames, texture": Column("paper40.csv", "frames.csv", "texture"),
 }
@@ -47,12 +49,18 @@ def timing_frames(data: Path) -> list[Pixels]:
 
 
 def folders(description: str | None) -> tuple[Path, Path]:
+    return arguments(description)[:2]
+
+
+def arguments(description: str | None, parts: Collection[str] = ()) -> tuple[Path, Path, list[str]]:
+    """DATA, WORK, and those of a benchmark's `parts` that are to run."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="the folder with paper40.csv and the other collections")
     parser.add_argument("work", type=Path, help="a folder for runs and ladders")
-    arguments = parser.parse_args()
-    arguments.work.mkdir(parents=True, exist_ok=True)
-    return arguments.data.resolve(), arguments.work.resolve()
+    parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts), help="run just these parts")
+    given = parser.parse_args()
+    given.work.mkdir(parents=True, exist_ok=True)
+    return given.data.resolve(), given.work.resolve(), given.only
 
 
 def int8_model(run: Run) -> Path:
@@ -67,7 +75,7 @@ def trained(collection: Path, work: Path, seed: int = 0, pslm: bool = True) -> R
     )
 
 
-def scored(model: Path, collection: Path) -> dict[str, Any]:
+def scored(model: Path, collection: Path) -> Evaluation:
     return evaluate([model], rows_to_score(read_collection(collection)))[0]
 
 

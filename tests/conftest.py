@@ -1,18 +1,30 @@
+"""Only the fixtures that train need the [train] extra. Without it, just the runtime's tests are collected."""
+
+import importlib.util
 import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-import leafid_converters
-import leafid_trainer
-from leafid_trainer.networks.backend import load_keras
 from leafid_workflows.synthetic import write_collection
-from tests.helpers import SPECIES, VARIETY
+from tests.helpers import SPECIES, VARIETY, write_tiny_teacher
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
-load_keras()
+if importlib.util.find_spec("tensorflow"):
+    import leafid_converters
+    import leafid_trainer
+else:
+    collect_ignore = ["trainer", "converters", "workflows"]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """In a parallel run, the tests that share a slow fixture go to one process."""
+    for item in items:
+        slow = [name for name in ("paper40_ladder", "taught_run", "converted", "wheel") if name in item.fixturenames]
+        item.add_marker(pytest.mark.xdist_group(slow[0] if slow else item.path.name))
 
 
 @pytest.fixture(scope="session")
@@ -32,13 +44,9 @@ def leaves(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def run(leaves, tmp_path_factory):
-    return leafid_trainer.grow(leaves, tmp_path_factory.mktemp("run"), min_branches=3, max_branches=3)
-
-
-@pytest.fixture(scope="session")
-def ladder(run, tmp_path_factory):
-    return leafid_converters.convert(run, tmp_path_factory.mktemp("ladder"), int8=True).model.parent
+def ladder():
+    """Three int8 rungs for `leaves`, stored so that the runtime's tests need no training."""
+    return Path(__file__).parent / "edge" / "ladder"
 
 
 @pytest.fixture(scope="session")
@@ -47,13 +55,54 @@ def model(ladder):
 
 
 @pytest.fixture(scope="session")
-def browser():
-    from playwright.sync_api import sync_playwright
+def staged_model():
+    """A quick rung, a larger one and a tiny teacher, for `leaves`."""
+    return Path(__file__).parent / "formats" / "2" / "model.tflite"
 
+
+@pytest.fixture(scope="session")
+def browser():
+    playwright_api = pytest.importorskip("playwright.sync_api")
     if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
+    with playwright_api.sync_playwright() as playwright:
         yield lambda *flags: playwright.chromium.launch(executable_path=chromium, args=["--disable-quic", *flags])
+
+
+@pytest.fixture(scope="session")
+def tiny_teacher(tmp_path_factory):
+    return write_tiny_teacher(tmp_path_factory.mktemp("teachers") / "tiny")
+
+
+@pytest.fixture(scope="session")
+def run(leaves, tmp_path_factory):
+    return leafid_trainer.grow(leaves, tmp_path_factory.mktemp("run"), min_branches=3, max_branches=3)
+
+
+@pytest.fixture(scope="session")
+def hard_leaves(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("hard")
+    write_collection(folder / "photos", range(5), 10, variety=6)
+    write_collection(folder / "unlabelled", range(5), 4, variety=6, first_seed=50)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def teaching(hard_leaves):
+    """The options of `taught_run`, with the real teacher from the hub."""
+    return {"effort": 0.1, "unlabelled": hard_leaves / "unlabelled", "min_branches": 8, "max_branches": 9}
+
+
+@pytest.fixture(scope="session")
+def taught_run(hard_leaves, teaching):
+    from leafid_trainer.options import DEFAULT_TEACHER
+    from leafid_trainer.teacher.weights import DownloadFailed, load_teacher
+
+    try:
+        load_teacher(DEFAULT_TEACHER)
+    except DownloadFailed as error:
+        pytest.skip(str(error))
+    return leafid_trainer.grow(hard_leaves / "photos", hard_leaves / "run", **teaching)
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import cv2
+import numpy as np
 
 from leafid.bench.synthetic import draw_leaf
 from leafid.model.file import read_model
@@ -55,8 +56,8 @@ def jpeg(rgb):
     return cv2.imencode(".jpg", rgb[..., ::-1])[1].tobytes()
 
 
-def write_video(path, frames):
-    video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 10, (640, 480))
+def write_video(path, frames, codec="MJPG"):
+    video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*codec), 10, (640, 480))
     for frame in frames:
         video.write(frame[..., ::-1])
     video.release()
@@ -69,5 +70,43 @@ def with_settings(model, path, **changes):
     return path
 
 
+def with_exits(model, path, exit_from):
+    """With another threshold for every stage but the last."""
+    *earlier, last = read_model(model).settings.stages
+    return with_settings(model, path, stages=(*(replace(stage, exit_from=exit_from) for stage in earlier), last))
+
+
+def weight_bytes(branches):
+    return [(node.name, [array.tobytes() for array in node.weights]) for branch in branches for node in branch.nodes]
+
+
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file() and path.name != ".lock"}
+
+
+def write_tiny_teacher(folder, width=24):
+    """A DINOv2 of two layers with random weights. It sees little more than colours, but takes no time."""
+    from safetensors.numpy import save_file
+
+    shapes = {
+        "embeddings.cls_token": (1, 1, width),
+        "embeddings.position_embeddings": (1, 1 + 16**2, width),
+        "embeddings.patch_embeddings.projection.weight": (width, 3, 14, 14),
+        "layernorm.weight": (width,),
+    }
+    square = ("attention.attention.query", "attention.attention.key", "attention.attention.value")
+    for layer in ("encoder.layer.0", "encoder.layer.1"):
+        shapes |= {f"{layer}.{name}.weight": (width, width) for name in (*square, "attention.output.dense")}
+        shapes |= {f"{layer}.mlp.fc1.weight": (4 * width, width), f"{layer}.mlp.fc2.weight": (width, 4 * width)}
+        vectors = ("norm1.weight", "norm2.weight", "layer_scale1.lambda1", "layer_scale2.lambda1")
+        shapes |= {f"{layer}.{name}": (width,) for name in vectors}
+    shapes |= {name.replace(".weight", ".bias"): shape[:1] for name, shape in shapes.items() if ".weight" in name}
+    random = np.random.default_rng(0)
+    weights = {
+        name: random.normal(0, np.prod(shape[1:]) ** -0.5, shape).astype(np.float32) for name, shape in shapes.items()
+    }
+    folder.mkdir(parents=True)
+    save_file(weights, folder / "model.safetensors")
+    config = {"model_type": "dinov2", "num_hidden_layers": 2, "num_attention_heads": 3, "layer_norm_eps": 1e-6}
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder

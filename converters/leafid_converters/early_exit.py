@@ -11,8 +11,8 @@ from leafid_converters.verify.comparison import ConvertedRung
 from leafid_trainer.learning.metrics import surely_worse
 from leafid_trainer.networks.graph import Array
 
-# A small validation set cannot show that a lower score would be safe, so none is tried.
-_THRESHOLDS = (0.9, 0.95, 0.98, 0.99, 0.998)
+# Each threshold, and the validation pictures that it takes to show that it is safe.
+_THRESHOLDS = {0.9: 200, 0.95: 100, 0.98: 0, 0.99: 0, 0.998: 0}
 # The share of validation crops that an exit may misname, beyond those that a later stage misnames too.
 _TOLERATED_LOSS = 0.002
 # What a stage costs besides its convolutions, in multiply-adds: the crop, the call, the output layer.
@@ -62,7 +62,8 @@ def _threshold(rung: ConvertedRung, upper: Sequence[ConvertedRung]) -> float | N
         leaves, ours = (each[:, : theirs.shape[1]] for each in (exits(rung.outputs, threshold), rung.comparison.after))
         return float(np.mean(leaves & theirs) - np.mean(leaves & ours))
 
-    safe = (each for each in _THRESHOLDS if all(loss(each, other) <= _TOLERATED_LOSS for other in upper))
+    tried = (each for each, needed in _THRESHOLDS.items() if len(rung.outputs) >= needed)
+    safe = (each for each in tried if all(loss(each, other) <= _TOLERATED_LOSS for other in upper))
     return next(safe, None)
 
 

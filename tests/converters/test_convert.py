@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from filelock import FileLock
 
 from leafid import Identifier, LeafidError
-from leafid_converters import convert, rung
+from leafid_converters import convert
 from leafid_converters.graph.parts import Parts
-from leafid_converters.ladder import recommended
+from leafid_converters.quantize import refit
 from leafid_converters.verify import data
-from leafid_converters.verify.data import Comparison
+from leafid_converters.verify.comparison import Comparison
 from leafid_trainer.learning.output_layer import OutputLayer
 from tests.helpers import SPECIES, call, contents, name_of, new_leaf
 
@@ -48,7 +49,7 @@ def spoil_exports(monkeypatch, times):
         return export(blind if len(calls) <= times else self, precision, calibration)
 
     monkeypatch.setattr(Parts, "export_trunk", spoiled)
-    monkeypatch.setattr(rung, "_REFIT_PRIOR", 1e9)
+    monkeypatch.setattr(refit, "_REFIT_PRIOR", 1e9)
     monkeypatch.setattr("leafid_converters.quantize.qat.STEPS", 5)
 
 
@@ -81,6 +82,22 @@ def test_an_interrupted_conversion_leaves_the_earlier_ladder(run, ladder, tmp_pa
     assert contents(folder) == contents(ladder)
 
 
+def test_only_what_a_conversion_wrote_is_removed(run, ladder, tmp_path):
+    folder, mine = shutil.copytree(ladder, tmp_path / "ladder"), ["branches-03 (copy).tflite", "branches-old.tflite"]
+    for name in mine:
+        shutil.copy(ladder / "branches-03.tflite", folder / name)
+    convert(only(run, 1), folder)
+    assert sorted(contents(folder)) == ["branches-01.tflite", *mine, "model.tflite"]
+    (folder / mine[0]).rename(folder / "branches-99.tflite")
+    with pytest.raises(LeafidError, match="was renamed"):
+        convert(only(run, 1), folder)
+
+
+def test_two_conversions_cannot_share_a_ladder(run, tmp_path):
+    with FileLock(tmp_path / ".lock"), pytest.raises(LeafidError, match="another conversion"):
+        convert(run, tmp_path)
+
+
 def test_someone_elses_model_is_not_replaced(run, tmp_path):
     (tmp_path / "model.tflite").write_text("mine")
     with pytest.raises(LeafidError, match="would be replaced"):
@@ -91,7 +108,7 @@ def test_refitting_undoes_a_shift_and_a_scale(run):
     layer = OutputLayer.unpacked("final/1", run.arrays)
     wanted = np.random.default_rng(0).normal(size=(20_000, len(layer.projection))).astype(np.float32)
     found = 0.8 * wanted + 0.5
-    refitted = rung.refitter(wanted, found)(layer)
+    refitted = refit.refitter(wanted, found)(layer)
     before, after = (
         np.abs(found @ each.projection + each.offset - wanted @ layer.projection - layer.offset).mean()
         for each in (layer, refitted)
@@ -107,13 +124,7 @@ def test_a_small_validation_set_is_allowed_its_luck(pictures, newly_wrong, lost)
     assert Comparison(np.ones_like(after), after).surely_lost == lost
 
 
-def test_the_recommended_rung_is_the_first_as_good_as_the_best():
-    noise = np.random.default_rng(0).normal(0, 0.05, (4, 200))
-    noise -= noise.mean(axis=1, keepdims=True)
-    assert recommended(list(noise + np.array([[0.3], [0.15], [0.102], [0.1]]))) == 2
-
-
 def test_the_command_prints_sizes_and_accuracies_and_no_chatter(run, tmp_path):
     finished = call("convert", run.folder, "--out", tmp_path)
     assert (finished.returncode, finished.stderr) == (0, "")
-    assert (finished.stdout.count("float32"), finished.stdout.count("%")) == (3, 6)
+    assert (finished.stdout.count("float32"), finished.stdout.count(" %")) == (3, 7)

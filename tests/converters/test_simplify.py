@@ -8,7 +8,7 @@ from leafid.inputs.frames import Box, crop
 from leafid_converters.graph.parts import Parts
 from leafid_converters.graph.simplify import on_smallest_crop, simplified
 from leafid_converters.quantize.calibration import channel_ranges, equalised
-from leafid_trainer.architectures import ARCHITECTURES
+from leafid_trainer.architectures import create
 from leafid_trainer.networks.building import build
 from leafid_trainer.networks.graph import FEATURES, PIXELS, THINNED, Node, halving, rung_nodes, thinning
 from leafid_trainer.options import Options
@@ -20,7 +20,7 @@ def outputs(nodes, crops, name=FEATURES):
 
 
 def with_random_weights(name, branches, **tuning):
-    architecture, random = ARCHITECTURES[name](Options(name, tuning=tuning)), np.random.default_rng(0)
+    architecture, random = create(Options(name, tuning=tuning)), np.random.default_rng(0)
     grown, side = architecture.first_network(), architecture.input_side
     while len(grown) < branches:
         grown.append(architecture.next_branches(grown)[0])

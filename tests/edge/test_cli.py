@@ -1,9 +1,12 @@
 import json
+import os
 import subprocess
 import sys
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from leafid.bench.timing import best_within
 from leafid.model.ladder import STARTER_MODEL
@@ -37,7 +40,7 @@ def test_eval_scores_test_rows_by_kind_and_keeps_other_species_apart(model, leav
         f"{first},{name_of(0)},test,scan",
         f"{second},{name_of(0)},test,photo",
         f"{second},Oak,test,",
-        f"{first},x,train,",
+        f"{leaves}/train/{name_of(0)}/000.jpg,x,train,",
     ]
     (tmp_path / "list.csv").write_text("\n".join(["path,label,split,kind", *rows]))
     (figures,) = json_lines(call("leafid", "eval", tmp_path / "list.csv", "--model", model, "--json"))
@@ -115,3 +118,37 @@ def test_commands_load_no_heavy_library_before_they_run():
     modules = "sys, leafid.cli.commands, leafid_workflows.cli.main"
     code = f"import {modules}; print({{'numpy', 'cv2', 'keras'}} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_eval_matches_spellings_and_counts_missing_files_and_copies(model, leaves, tmp_path):
+    first, second = (leaves / "test" / name_of(0) / f"{number}.jpg" for number in (100, 101))
+    Image.open(second).resize((300, 225)).save(tmp_path / "small.jpg")
+    rows = [f"{first},SYNTHETIC_01,test", "gone.jpg,Oak,test", "small.jpg,Oak,test", f"{second},Oak,train"]
+    (tmp_path / "list.csv").write_text("\n".join(["path,label,split", *rows]))
+    finished = call("leafid", "eval", tmp_path / "list.csv", "--model", model)
+    assert finished.returncode == 1
+    assert [" ".join(line.split()[:4]) for line in finished.stdout.splitlines()[1:]] == [
+        "all 1 100.0 %",
+        "missing or unreadable 1",
+        "copies of training pictures",
+    ]
+    assert all(name in finished.stderr for name in ("gone.jpg", "small.jpg", "SYNTHETIC_01"))
+
+
+def test_a_name_that_the_console_cannot_print_ends_nothing(model, tmp_path):
+    for name in ("a.jpg", "liść.jpg", "z.jpg"):
+        (tmp_path / name).write_bytes(jpeg(new_leaf(0)))
+    finished = call("leafid", "identify", tmp_path, "--model", model, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert (finished.returncode, finished.stdout.count(name_of(0))) == (0, 3)
+
+
+@pytest.mark.parametrize(("damage", "least", "cause"), [("hole", 85, "is damaged"), ("cut", 30, "cut short")])
+def test_a_damaged_video_is_read_on_and_reported(model, tmp_path, damage, least, cause):
+    path, codec = (tmp_path / "v.mp4", "mp4v") if damage == "hole" else (tmp_path / "v.avi", "MJPG")
+    content = bytearray(write_video(path, [np.roll(new_leaf(0), n, 1) for n in range(100)], codec).read_bytes())
+    start, length = len(content) // 3, len(content) // 20
+    content[start : start + length] = bytes(length)
+    path.write_bytes(content if damage == "hole" else content[: len(content) // 2])
+    finished = call("leafid", "camera", "--model", model, "--source", path, "--json")
+    assert least <= len(json_lines(finished)) < 100
+    assert cause in finished.stderr

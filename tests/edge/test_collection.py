@@ -1,10 +1,14 @@
+import os
+import sys
 from collections import Counter
 
 import pytest
 
 from leafid import LeafidError
 from leafid.inputs.collection import read_collection, rows_to_score
+from tests.helpers import jpeg, new_leaf
 
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such names or links")
 CLEAN = 'path,label,split,group\na/1.jpg,"Érable, 楓",train,7\nb/2.jpg,Oak,test,8\n'
 
 
@@ -46,7 +50,8 @@ def test_lists_as_spreadsheets_save_them(tmp_path, text):
         ('path,label\na.jpg,"Oak\nb.jpg,Ash\n', "unclosed quote"),
         ("path,label,label\na.jpg,Oak,Ash\n", "two columns"),
         ("path,label\n", "no labelled pictures"),
-        ("path,label\na.jpg,Oak\nb.jpg,oak\n", "spell one species one way"),
+        ("path,class,species\na.jpg,1,Oak\n", "two columns"),
+        ("path,label,set\na.jpg,Oak,train\nb.jpg,Oak,test\nc.jpg,Oak,tset\n", "'tset'"),
         ("path,label\na.jpg,Érable\n".encode("cp1252"), "CSV UTF-8"),
     ],
 )
@@ -95,3 +100,110 @@ def test_imageclef_2012_takes_class_ids_and_the_sibling_ground_truth(tmp_path):
 
 def test_imageclef_2011_agrees_with_its_list(data):
     assert Counter(read_collection(data / "imageclef2011")) == Counter(read_collection(data / "field.csv"))
+
+
+def splits(folder):
+    return {row.path.name: (row.label, row.split) for row in read_collection(folder)}
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [
+        ("training_set/oak", "Test Set/oak"),
+        ("TrainData/oak", "held-out/oak"),
+        ("leaves_train/oak", "leaves_test/oak"),
+        ("oak/train", "oak/test"),
+        ("oak/plant 1/train", "oak/plant 1/testing"),
+        ("archive/leaves/train/oak", "archive/leaves/test2017/oak"),
+        ("seg_train/seg_train/oak", "seg_test/seg_test/oak"),
+        ("train/oak", "train/oak/test"),
+    ],
+)
+def test_test_folders_are_known_however_they_are_spelled_or_nested(tmp_path, train, test):
+    touch(tmp_path, f"{train}/1.jpg", f"{test}/2.jpg")
+    assert splits(tmp_path) == {"1.jpg": ("oak", "train"), "2.jpg": ("oak", "test")}
+
+
+def test_a_species_is_not_taken_for_a_split(tmp_path):
+    touch(tmp_path, "Devil's ivy/1.jpg", "Valeriana/2.jpg", "test plant A/3.jpg")
+    assert {row.split for row in read_collection(tmp_path)} == {""}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "path,label,set\n1.jpg,oak,train\n2.jpg,oak,test",
+        "Filename,Class,Usage\n1.jpg,oak,Training\n2.jpg,oak,Test set",
+        "image,species,is_test\n1.jpg,oak,0\n2.jpg,oak,TRUE",
+        "Image Path,class_name,train\n1.jpg,oak,yes\n2.jpg,oak,no",
+        "path,label,group\n1.jpg,oak,train\n2.jpg,oak,test",
+        "path,label,species\ntrain/1.jpg,oak,x\ntest/2.jpg,oak,y",
+    ],
+)
+def test_lists_with_other_headings_keep_their_test_rows(tmp_path, text):
+    (tmp_path / "list.csv").write_text(text)
+    assert splits(tmp_path / "list.csv") == {"1.jpg": ("oak", "train"), "2.jpg": ("oak", "test")}
+
+
+def test_marks_that_are_not_followed_are_named(tmp_path, capsys):
+    listed(tmp_path, "path,label,note\n1.jpg,oak,keep for the test\n2.jpg,oak,torn")
+    assert "column note" in capsys.readouterr().err
+    touch(tmp_path / "folders", "oak/1.jpg", "test.txt")
+    read_collection(tmp_path / "folders")
+    assert "test.txt" in capsys.readouterr().err
+
+
+def test_spellings_of_one_species_or_plant_are_joined_and_named(tmp_path, capsys):
+    text = "path,label,group\n1,acer_RUBRUM,Tree_1\n2,Acer rubrum,tree 1\n3,Acer rubrum,\n4,\uff21cer rubrum,"
+    assert {row[1:] for row in listed(tmp_path, text)} == {("Acer rubrum", "", "Tree_1"), ("Acer rubrum", "", "")}
+    assert "'acer_RUBRUM' as 'Acer rubrum'" in capsys.readouterr().err
+
+
+@on_linux
+def test_files_are_found_under_another_spelling_unless_that_is_ambiguous(tmp_path):
+    touch(tmp_path, "E\u0301rable rouge/IMG_1.JPG", "a/x.jpg", "a/X.JPG")
+    rows = listed(tmp_path, "path,label\nérable_rouge/img_1.jpg,a\na/X.jpg,a")
+    assert [row[0] for row in rows] == ["E\u0301rable rouge/IMG_1.JPG", "a/X.jpg"]
+
+
+@on_linux
+def test_odd_files_and_links_are_read_or_named(tmp_path, capsys):
+    touch(tmp_path, "oak/1.jpg", "oak/raw.CR2", "oak/more.zip", "oak/notes.txt")
+    for name in ("download", "medium.jpg?1545", os.fsdecode(b"caf\xe9.jpg")):
+        (tmp_path / "oak" / name).write_bytes(jpeg(new_leaf(0)))
+    (tmp_path / "oak" / "1.xml").write_text('<?xml version="1.0" encoding="GB2312"?><annotation/>')
+    (tmp_path / "oak" / "2.xml").write_text("<Image><ClassId>Ash</ClassId></Image>")
+    for link, target in {"Tilia": "unplugged", "oak/up": "..", "oak/self": "self"}.items():
+        (tmp_path / link).symlink_to(target)
+    assert [row.label for row in read_collection(tmp_path)] == ["oak"] * 4
+    messages = capsys.readouterr().err
+    assert all(name in messages for name in ("Tilia", "oak/up", "oak/self", "raw.CR2", "more.zip: unpack"))
+    assert "notes.txt" not in messages
+
+
+@on_linux
+def test_a_species_in_another_encoding_is_refused_at_once(tmp_path):
+    touch(tmp_path, os.fsdecode(b"\xc9rable/1.jpg"))
+    with pytest.raises(LeafidError, match="not in UTF-8"):
+        read_collection(tmp_path)
+
+
+def test_our_own_output_among_the_species_is_passed_over(tmp_path, capsys):
+    touch(tmp_path, "oak/1.jpg", "oak/model.tflite", "run/unfinished/plan.json", "run/unfinished/pictures.zip")
+    touch(tmp_path, "ladder/model.tflite", "site/model.tflite", "site/icon-192.png")
+    assert splits(tmp_path) == {"1.jpg": ("oak", "")}
+    assert "run" not in capsys.readouterr().err.replace(str(tmp_path), "")
+
+
+def test_an_archive_comes_with_advice(tmp_path):
+    touch(tmp_path, "photos.zip")
+    with pytest.raises(LeafidError, match="unpack"):
+        read_collection(tmp_path / "photos.zip")
+
+
+def test_imageclef_pictures_without_a_record_are_named(tmp_path, capsys):
+    touch(tmp_path, "1.jpg", "2.jpg", "3.jpg", "3.xml")
+    for number in (1, 2):
+        (tmp_path / f"{number}.xml").write_text("<Image><ClassId>Acer</ClassId></Image>")
+    assert len(read_collection(tmp_path)) == 2
+    assert "3.jpg" in capsys.readouterr().err

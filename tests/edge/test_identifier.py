@@ -34,8 +34,15 @@ def test_many_other_species_are_unknown(identifier):
     "frame", [np.zeros((9, 9, 3)), np.zeros((9, 9), np.uint8), np.zeros((0, 9, 3), np.uint8), "a.jpg", None]
 )
 def test_other_things_than_frames_are_refused(identifier, frame):
-    with pytest.raises(LeafidError, match="a frame must be"):
-        identifier.identify(frame)
+    for use in (identifier.identify, BgrFrame):
+        with pytest.raises(LeafidError, match="a frame must be"):
+            use(frame)
+
+
+@pytest.mark.parametrize("data", [None, "text", np.zeros(12, np.float64), np.zeros((12, 16), np.uint8)[:, ::2]])
+def test_other_things_than_bytes_are_no_yuv_frame(data):
+    with pytest.raises(LeafidError, match="must be bytes"):
+        YuvFrame.from_nv21(data, 8, 8)
 
 
 def test_layouts_of_the_same_pixels_agree(identifier):
@@ -90,7 +97,7 @@ def test_a_short_yuv_buffer_is_refused():
 def steady_answers(model, outputs):
     """Of a still picture, whose raw outputs are scripted."""
     identifier, frame, script = Identifier(model), new_leaf(0), iter(outputs)
-    identifier.network = lambda _: np.pad(np.float32(next(script)), (0, 6))
+    identifier.networks = [(identifier.networks[0][0], lambda _: np.pad(np.float32(next(script)), (0, 6)))]
     steady = SteadyIdentifier(identifier)
     return [steady.identify(frame).label for _ in outputs]
 

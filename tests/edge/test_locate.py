@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from leafid.bench.synthetic import draw_leaf
 from leafid.inputs.frames import Box, RgbFrame, crop
+from leafid.model.file import read_model
+from leafid.model.ladder import STARTER_MODEL
 from leafid.model.locate import Cropper, CropRule, box_around
-from leafid_trainer.weights import shipped_locator
 from tests.helpers import ROOT
 
 RULE = CropRule()
@@ -55,7 +56,7 @@ def test_the_locator_finds_a_leaf_on_any_sheet(sheet):
     frame = draw_leaf(2, 1)
     on_leaf = frame[..., 2] < 150
     frame[~on_leaf] = sheet
-    box = Cropper(96, shipped_locator(), RULE).locate(RgbFrame(frame))
+    box = Cropper(96, read_model(STARTER_MODEL).locator, RULE).locate(RgbFrame(frame))
     assert box.centre == pytest.approx(np.argwhere(on_leaf).mean(axis=0)[::-1], abs=15)
 
 

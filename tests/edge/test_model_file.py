@@ -1,10 +1,13 @@
+import json
+import zipfile
+
 import pytest
 
-from leafid import LeafidError
+from leafid import Identifier, LeafidError
 from leafid.model import file as model_file
 from leafid.model.file import read_model
-from leafid_trainer.weights import shipped_locator
-from tests.helpers import with_settings
+from leafid.model.ladder import STARTER_MODEL
+from tests.helpers import ROOT, name_of, new_leaf, with_settings
 
 
 def test_a_model_survives_rewriting(model, tmp_path):
@@ -20,7 +23,7 @@ def test_a_model_survives_rewriting(model, tmp_path):
         (lambda content: content[: len(content) // 2], "cut short"),
         (lambda content: content[:-5], "cut short"),
         (lambda content: content[:9000] + bytes([content[9000] ^ 1]) + content[9001:], "damaged"),
-        (lambda content: shipped_locator(), "not a leafid model"),
+        (lambda content: read_model(STARTER_MODEL).locator, "not a leafid model"),
         (lambda content: b"<html>not found</html>", "not a TFLite file"),
     ],
 )
@@ -32,7 +35,33 @@ def test_bad_files_name_the_cause(model, tmp_path, spoil, cause):
 
 def test_a_newer_format_asks_for_an_upgrade(model, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(model_file, "FORMAT_VERSION", model_file.FORMAT_VERSION + 1)
+        patch.setattr(model_file.Settings, "format_version", model_file.FORMAT_VERSION + 1)
         newer = with_settings(model, tmp_path / "m.tflite")
     with pytest.raises(LeafidError, match="upgrade leafid"):
         read_model(newer)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda record: record["crop_rule"].update(twist=1), "setting twist"),
+        (lambda record: record.update(colours="BGR"), "setting colours"),
+        (lambda record: record["crop_rule"].update(reach="far"), "reach .* not a number"),
+        (lambda record: record.pop("species"), "damaged"),
+        (lambda record: record["species"].pop(), "do not fit"),
+    ],
+)
+def test_settings_that_are_not_ours_name_the_cause(model, tmp_path, change, cause):
+    (tmp_path / "m.tflite").write_bytes(read_model(model).graph)
+    with zipfile.ZipFile(model) as old, zipfile.ZipFile(tmp_path / "m.tflite", "a") as new:
+        change(record := json.loads(old.read("leafid.json")))
+        new.writestr("leafid.json", json.dumps(record))
+    with pytest.raises(LeafidError, match=cause):
+        Identifier(tmp_path / "m.tflite")
+
+
+@pytest.mark.parametrize("stored", sorted((ROOT / "tests" / "formats").iterdir()), ids=lambda path: path.name)
+def test_a_model_of_each_format_version_names_its_leaves(stored):
+    identifier = Identifier(stored / "model.tflite")
+    assert identifier.settings.format_version == int(stored.name)
+    assert [identifier.identify(new_leaf(n)).candidates[0].label for n in range(2)] == [name_of(0), name_of(1)]

@@ -7,69 +7,15 @@ import cv2
 import numpy as np
 import pytest
 
-from leafid import Identifier, LeafidError, SteadyIdentifier
+from leafid import Identifier, LeafidError
 from leafid.bench.report import read_report
 from leafid.inputs.frames import RgbFrame
-from leafid.inputs.pictures import read_picture
+from leafid.model.file import FORMAT_VERSION, Settings
 from leafid.web.app import app_files, export_app
 from leafid.web.preview import Preview
 from leafid.web.serving import Site
-from tests.helpers import MARKUP, ROOT, SPECIES, jpeg, name_of, new_leaf, with_settings
-
-PHONE = {"viewport": {"width": 390, "height": 800}}
-needs_npm = pytest.mark.skipif(not shutil.which("npm"), reason="npm, which fetches LiteRT.js, is not installed")
-# Notes each result together with the number of the frame that the page saw.
-RECORDER = """
-window.seen = [];
-const read = CanvasRenderingContext2D.prototype.getImageData;
-CanvasRenderingContext2D.prototype.getImageData = function (...area) { return (window.last = read.apply(this, area)); };
-addEventListener("leafid", ({ detail }) => {
-  const bit = (index) => last.data[4 * (4 * last.width + 8 * index + 4)] > 127;
-  seen.push([[...Array(10).keys()].reduce((sum, index) => sum + (bit(index) << index), 0), detail.candidates[0].label]);
-});
-""".lstrip()
-
-
-def numbered(frame, number):
-    """With its number in black and white squares in a corner, since a camera may skip frames."""
-    frame = frame.copy()
-    frame[:8, :80] = np.repeat([255 * (number >> bit & 1) for bit in range(10)], 8)[:, None]
-    return frame
-
-
-def as_filmed(rgb):
-    return cv2.cvtColor(rgb, cv2.COLOR_RGB2YUV_I420)
-
-
-def fake_camera(path, frames):
-    body = b"".join(b"FRAME\n" + as_filmed(frame).tobytes() for frame in frames)
-    path.write_bytes(b"YUV4MPEG2 W640 H480 F25:1 Ip A1:1 C420jpeg\n" + body)
-    return (
-        "--use-fake-ui-for-media-stream",
-        "--use-fake-device-for-media-stream",
-        f"--use-file-for-fake-video-capture={path}",
-    )
-
-
-def agreement_with_python(browser, model, frames, folder):
-    frames = [numbered(frame, number) for number, frame in enumerate(frames)]
-    with (
-        Site("127.0.0.1", 0, app_files(model).get) as site,
-        closing(browser(*fake_camera(folder / "c.y4m", frames))) as chromium,
-    ):
-        page = chromium.new_page(**PHONE)
-        page.add_init_script(RECORDER)
-        page.goto(site.url)
-        # The clip loops, and a busy machine skips frames.
-        enough = "count => new Set(seen.map(([number]) => number)).size >= 0.95 * count"
-        page.wait_for_function(enough, arg=len(frames), timeout=300_000)
-        answers = page.evaluate("seen")
-    steady = SteadyIdentifier(Identifier(model))
-    filmed = (cv2.cvtColor(as_filmed(frames[number]), cv2.COLOR_YUV2RGB_I420) for number, _ in answers)
-    ours = [steady.identify(frame).candidates[0].label for frame in filmed]
-    share = np.mean([label == theirs for label, (_, theirs) in zip(ours, answers, strict=True)])
-    print(f"The page and Python agree on {share:.1%} of {len(answers)} frames")
-    return share
+from tests.helpers import MARKUP, ROOT, SPECIES, jpeg, name_of, new_leaf, with_exits, with_settings
+from tests.pages import PHONE, agreement_with_python, fake_camera, needs_npm
 
 
 @needs_npm
@@ -77,12 +23,6 @@ def test_the_page_agrees_with_python_on_synthetic_frames(browser, model, tmp_pat
     assert (
         agreement_with_python(browser, model, [new_leaf(n % len(SPECIES), n) for n in range(100, 130)], tmp_path) == 1
     )
-
-
-@needs_npm
-def test_the_page_agrees_with_python_on_real_frames(browser, paper40_ladder, data, tmp_path):
-    frames = [read_picture(path).rgb for path in sorted((data / "frames").iterdir())]
-    assert agreement_with_python(browser, paper40_ladder / "model.tflite", frames, tmp_path) >= 0.98
 
 
 @needs_npm
@@ -133,6 +73,46 @@ def test_the_pages_crop_code_meets_the_documented_vectors(browser, model):
             box, pixels = page.evaluate(check, vector)
             assert box == (vector["box"] and pytest.approx(np.ravel(list(vector["box"].values())), abs=0.01))
             assert pixels == pytest.approx(np.ravel(vector["crop"]), abs=1)
+
+
+@needs_npm
+@pytest.mark.parametrize("exit_from", [0.9, None])
+def test_the_page_runs_every_stage_as_python_does(browser, staged_model, tmp_path, exit_from):
+    staged, frames = with_exits(staged_model, tmp_path / "m.tflite", exit_from), list(map(new_leaf, SPECIES))
+    files = app_files(staged) | {str(n): cv2.cvtColor(f, cv2.COLOR_RGB2RGBA).tobytes() for n, f in enumerate(frames)}
+    look = """async (count) => {
+      const model = await (await import("./identifier.js")).openModel("model.tflite"), results = [];
+      for (let n = 0; n < count; n++) {
+        const data = new Uint8Array(await (await fetch(String(n))).arrayBuffer());
+        results.push(model.interpret(await model.look({ data, width: 640, height: 480 })));
+      }
+      return results.map(({ candidates, branches }) => [candidates[0].label, branches]);
+    }"""
+    camera = fake_camera(tmp_path / "c.y4m", frames[:1])
+    with Site("127.0.0.1", 0, files.get) as site, closing(browser(*camera)) as chromium:
+        page = chromium.new_page()
+        page.add_init_script(
+            "window.rungs = []; addEventListener('leafid', ({ detail }) => rungs.push(detail.branches))"
+        )
+        page.goto(site.url)
+        page.wait_for_function("() => rungs.length")
+        results = map(Identifier(staged).identify, frames)
+        assert page.evaluate(look, len(frames)) == [[each.candidates[0].label, each.branches] for each in results]
+        if exit_from is None:
+            page.wait_for_function("() => rungs.includes(3)")
+            assert page.evaluate("rungs[0]") == 2
+
+
+@needs_npm
+def test_the_page_refuses_a_newer_format(browser, model, tmp_path, monkeypatch):
+    files = app_files(model)
+    monkeypatch.setattr(Settings, "format_version", FORMAT_VERSION + 1)
+    files["model.tflite"] = with_settings(model, tmp_path / "m.tflite").read_bytes()
+    with Site("127.0.0.1", 0, files.get) as site, closing(browser()) as chromium:
+        page = chromium.new_page()
+        page.goto(site.url)
+        page.get_by_text(f"format version {FORMAT_VERSION + 1}, and this page reads {FORMAT_VERSION}").wait_for()
+        assert page.locator("#choose").is_disabled()
 
 
 def test_an_export_replaces_only_an_earlier_export(tmp_path):

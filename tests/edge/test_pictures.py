@@ -1,9 +1,10 @@
 import struct
 import zlib
 
+import cv2
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from leafid import Identifier, PictureError
 from leafid.bench.synthetic import draw_leaf
@@ -89,3 +90,40 @@ def test_every_odd_image_gives_the_answer_of_its_reference(data):
         reference = folder / ("grey.jpg" if "grey" in path.name else "reference.jpg")
         found, expected = identifier.identify_file(path), identifier.identify_file(reference)
         assert (found.label, found.candidates[0].label) == (expected.label, expected.candidates[0].label), path.name
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_mistyped_exif_tag_does_not_stop_the_rotation(tmp_path, orientation):
+    # The resolution should be a fraction, and is text.
+    entries = struct.pack("<HHIHH", 0x0112, 3, 1, orientation, 0) + struct.pack("<HHI4s", 0x011A, 2, 4, b"abc\0")
+    Image.fromarray(LEAF).save(tmp_path / "a.jpg", exif=b"Exif\0\0II*\0\x08\0\0\0\x02\0" + entries + bytes(4))
+    (sound := Image.Exif())[0x0112] = orientation
+    Image.fromarray(LEAF).save(tmp_path / "b.jpg", exif=sound)
+    assert distance(tmp_path / "a.jpg", np.asarray(ImageOps.exif_transpose(Image.open(tmp_path / "b.jpg")))) == 0
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}])
+def test_a_jpeg_may_lack_its_end_marker_but_no_more(tmp_path, options):
+    Image.fromarray(LEAF).save(tmp_path / "a.jpg", **options)
+    content, whole = (tmp_path / "a.jpg").read_bytes(), read_picture(tmp_path / "a.jpg").rgb
+    (tmp_path / "a.jpg").write_bytes(content[:-2])
+    assert distance(tmp_path / "a.jpg", whole) == 0
+    for length in (len(content) * 2 // 3, *filter(lambda at: at > 0, [content.rfind(b"\xff\xd3")])):
+        (tmp_path / "a.jpg").write_bytes(content[:length])
+        with pytest.raises(PictureError, match="truncated"):
+            read_picture(tmp_path / "a.jpg")
+
+
+@pytest.mark.parametrize(
+    ("name", "pixels"),
+    [
+        ("float.tif", np.float32(LEAF[..., 1] / 255)),
+        ("wide.tif", np.int32(LEAF[..., 1])),
+        ("grey.png", np.uint16(LEAF[..., 1]) * 16),
+        ("colour.png", np.uint16(LEAF) * 16),
+    ],
+)
+def test_pixels_that_would_turn_black_are_refused(tmp_path, name, pixels):
+    cv2.imwrite(str(tmp_path / name), pixels)
+    with pytest.raises(PictureError, match="save it with 8 bits"):
+        read_picture(tmp_path / name)

@@ -2,14 +2,14 @@ import keras
 import numpy as np
 import pytest
 
-from leafid_trainer.architectures import ARCHITECTURES
+from leafid_trainer.architectures import create
 from leafid_trainer.networks.building import build
 from leafid_trainer.networks.graph import FEATURES, PIXELS, rung_nodes
-from leafid_trainer.options import FIXED, GROWING, Options
+from leafid_trainer.options import Options
 
 
 def count_parameters(name, species, branches=1, **tuning):
-    architecture = ARCHITECTURES[name](Options(name, tuning=tuning))
+    architecture = create(Options(name, tuning=tuning))
     grown = architecture.first_network()
     while len(grown) < branches:
         grown += architecture.next_branches(grown)
@@ -17,10 +17,6 @@ def count_parameters(name, species, branches=1, **tuning):
     model = build(keras, nodes, {PIXELS: (architecture.input_side,) * 2 + (3,)}, [FEATURES])
     learned = sum(model.get_layer(node.name).count_params() for node in nodes if not node.constant)
     return learned + (np.prod(model.outputs[0].shape[1:]) + 1) * species
-
-
-def test_the_commands_offer_every_architecture():
-    assert set(GROWING + FIXED) == set(ARCHITECTURES)
 
 
 def test_the_growing_papers_counts_are_exact_with_five_classes():

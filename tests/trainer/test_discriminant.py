@@ -5,14 +5,19 @@ import pytest
 
 from leafid_trainer.learning.discriminant import Discriminants
 from leafid_trainer.learning.output_layer import OutputLayer
+from leafid_trainer.options import DiscriminantConfig
 
 
-def discriminants(points, labels, prototypes):
-    features = (points[:, None] + np.random.default_rng(0).normal(0, 0.3, (len(points), 3, 2))).astype(np.float32)
-    maps = SimpleNamespace(
-        copies=3, shape=lambda _: (1, 1, 2), features=lambda _, some, copies: [(some, features[some])][: len(some)]
+def discriminants(points, labels, prototypes, **config):
+    features = (points[:, None] + np.random.default_rng(0).normal(0, 0.3, (len(points), 3, points.shape[1]))).astype(
+        np.float32
     )
-    return Discriminants(maps, ["map"], labels, np.full(len(labels), -1), prototypes)
+    maps = SimpleNamespace(
+        copies=3,
+        shape=lambda _: (1, 1, points.shape[1]),
+        features=lambda _, some, copies: [(some, features[some])][: len(some)],
+    )
+    return Discriminants(maps, ["map"], labels, np.full(len(labels), -1), DiscriminantConfig(prototypes, **config))
 
 
 def two_looks():
@@ -38,3 +43,12 @@ def test_a_layer_depends_on_its_pictures_alone_even_with_fewer_than_prototypes()
     again, fresh = reused.fit(["map"], few), discriminants(points, labels, 4).fit(["map"], np.sort(few))
     assert np.array_equal(again.weights, fresh.weights)
     assert np.isfinite(fresh.predict(points)[0]).all()
+
+
+def test_equal_lengths_give_a_species_with_one_picture_its_chance():
+    random = np.random.default_rng(0)
+    means, labels = random.normal(0, 0.5, (12, 200)), np.repeat(np.arange(12), [1] + [30] * 11)
+    points, new = means[labels] + random.normal(0, 1, (len(labels), 200)), means[0] + random.normal(0, 1, (100, 200))
+    layers = (discriminants(points, labels, 1, equal_lengths=on).fit(["map"], np.arange(331)) for on in (False, True))
+    by_distance, by_direction = (np.mean(each.predict(np.float32(new))[0].argmax(axis=1) == 0) for each in layers)
+    assert by_distance < 0.5 < 0.9 < by_direction

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from leafid_trainer.growth.algorithms import converge, grow, learn_progressively
 from leafid_trainer.growth.samples import Samples
-from leafid_trainer.options import GrowthConfig
+from leafid_trainer.options import ConvergenceConfig, GrowthConfig
 
 LABELS = np.repeat([0, 1, 2], 30)
 
@@ -17,10 +17,10 @@ LABELS = np.repeat([0, 1, 2], 30)
 class Scripted:
     def __init__(self, error, following=(), cost=1, count=1, wrong=lambda pictures: np.zeros(len(pictures))):
         self.error, self.following, self.cost, self.branch_count, self.mistakes = error, following, cost, count, wrong
-        self.errors = []
+        self.convergence = None
 
-    def train(self, pictures):
-        self.errors.append(self.error)
+    def use(self, pictures):
+        pass
 
     def validation_error(self):
         return self.error
@@ -35,13 +35,10 @@ class Notes:
     def __init__(self):
         self.errors = []
 
-    def stepped(self, network):
-        pass
-
-    def add_rung(self, network, pslm_stop):
+    def add(self, network, pslm_stop):
         self.errors.append(network.error)
 
-    def drop_rungs(self, count):
+    def drop(self, count):
         del self.errors[-count:]
 
 
@@ -66,28 +63,28 @@ def chain(*errors):
 )
 def test_growth_ends_and_says_why(errors, rule, rungs, reason):
     notes = Notes()
-    assert reason in grow(chain(*errors), first_samples(), rule, notes)
+    assert reason in grow([chain(*errors)], first_samples(), rule, notes)
     assert notes.errors == list(errors[:rungs])
 
 
 def test_the_candidate_with_the_best_gain_for_its_cost_is_kept():
     candidates, notes = [Scripted(0.3, cost=10), Scripted(0.4, cost=2), Scripted(0.49, cost=1)], Notes()
-    grow(Scripted(0.5, candidates), first_samples(), GrowthConfig(least_gain=0.01), notes)
+    grow([Scripted(0.5, candidates)], first_samples(), GrowthConfig(least_gain=0.01), notes)
     assert notes.errors == [0.5, 0.4]
 
 
 @pytest.mark.parametrize(
     ("rule", "steps"),
     [
-        (GrowthConfig(stall_speed=0.05), 3),
-        (GrowthConfig(stall_speed=0, patience=7), 11),
-        (GrowthConfig(stall_speed=0, patience=7, max_steps=5), 5),
+        (ConvergenceConfig(stall_speed=0.05), 3),
+        (ConvergenceConfig(stall_speed=0, patience=7), 11),
+        (ConvergenceConfig(stall_speed=0, patience=7, max_steps=5), 5),
     ],
 )
 def test_training_goes_on_until_it_stalls(rule, steps):
-    script, network = iter([1, 0.5, 0.49, 0.48] + [0.6] * 20), SimpleNamespace(errors=[])
-    network.train = lambda _: network.errors.append(next(script))
-    converge(network, LABELS, rule)
+    script, network = iter([1, 0.5, 0.49, 0.48] + [0.6] * 20), SimpleNamespace(errors=[], convergence=rule, use=len)
+    network.train = lambda: network.errors.append(next(script))
+    converge(network, LABELS)
     assert len(network.errors) == steps
 
 
@@ -96,7 +93,7 @@ def test_pslm_adds_pictures_only_to_failing_species_and_the_misnamed_first():
     misnamed = np.concatenate([samples.reserve[:3], samples.reserve[30:42]])
     network = Scripted(0.5, wrong=lambda pictures: np.isin(pictures, misnamed).astype(float))
     before = samples.used.copy()
-    assert "no species" in learn_progressively(network, samples, GrowthConfig(), Notes())
+    assert "no species" in learn_progressively(network, samples, GrowthConfig())
     added = np.flatnonzero(samples.used & ~before)
     assert set(LABELS[added]) == {1}
     assert set(added) <= set(misnamed)
@@ -105,7 +102,7 @@ def test_pslm_adds_pictures_only_to_failing_species_and_the_misnamed_first():
 @given(st.floats(0, 1), st.integers(0, 99))
 def test_pslm_ends_whatever_the_mistakes(epsilon, seed):
     samples, mistakes = first_samples(), np.random.default_rng(seed).random(90)
-    learn_progressively(Scripted(0.9, wrong=mistakes.__getitem__), samples, GrowthConfig(class_error=epsilon), Notes())
+    learn_progressively(Scripted(0.9, wrong=mistakes.__getitem__), samples, GrowthConfig(class_error=epsilon))
     assert (samples.class_errors(samples.reserve, mistakes[samples.reserve]) <= epsilon).all()
 
 

@@ -17,17 +17,21 @@ def untidy_run(leaves, tmp_path_factory):
         for path in sorted((leaves / "train" / name_of(species)).iterdir())
     ]
     with (folder / "list.csv").open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows([("path", "label"), *rows, (leaves / "test" / name_of(0) / "100.jpg", names[1])])
+        rows.append((leaves / "test" / name_of(0) / "100.jpg", names[1]))
+        csv.writer(file).writerows([("path", "label", "split"), *((*row, "train") for row in rows)])
     return leafid_trainer.grow(folder / "list.csv", folder / "run", min_branches=2, max_branches=2)
 
 
-def test_the_json_has_the_rungs_and_finds_the_wrong_label(untidy_run):
+def test_the_json_has_the_rungs_and_finds_the_wrong_label(untidy_run, leaves):
     (summary,) = json_lines(call("trainer", "report", untidy_run.folder, "--json"))
     assert [(rung["branches"], rung["parameters"] > 0, rung["validation_top1"] > 0.7) for rung in summary["rungs"]] == [
         (1, True, True),
         (2, True, True),
     ]
-    assert [(each["name"], each["guess"]) for each in summary["likely_wrong_labels"]] == [("100.jpg", MARKUP)]
+    assert [
+        ((untidy_run.folder.parent / each["name"]).resolve(), each["collection"], each["guess"])
+        for each in summary["likely_wrong_labels"]
+    ] == [((leaves / "test" / name_of(0) / "100.jpg").resolve(), "list.csv", MARKUP)]
 
 
 def test_the_page_stands_alone_and_labels_stay_text(untidy_run, browser, tmp_path):

@@ -15,7 +15,7 @@ from tests.helpers import command_line, contents, wait_until
 GCNN = {"min_branches": 3, "max_branches": 3}
 
 
-def test_a_killed_trainer_resumes_to_the_unbroken_result(run, leaves, tmp_path):
+def test_a_killed_trainer_resumes_to_the_unbroken_result_even_after_an_upgrade(run, leaves, tmp_path, monkeypatch):
     line = command_line("trainer", "grow", leaves, "--out", tmp_path, "--min-branches", 3, "--max-branches", 3)
     with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as trainer:
         wait_until(lambda: "Branch 1" in trainer.stderr.readline())
@@ -24,6 +24,8 @@ def test_a_killed_trainer_resumes_to_the_unbroken_result(run, leaves, tmp_path):
         Run.open(tmp_path)
     with pytest.raises(LeafidError, match="other options"):
         leafid_trainer.grow(leaves, tmp_path, resume=True, seed=1, **GCNN)
+    monkeypatch.setattr("leafid_trainer.training.shipped_weights", lambda _: b"other weights")
+    monkeypatch.setattr("leafid_trainer.api.shipped_locator", lambda: b"another locator")
     leafid_trainer.grow(leaves, tmp_path, resume=True, **GCNN)
     assert contents(tmp_path) == contents(run.folder)
     assert not (tmp_path / "unfinished").exists()
@@ -49,7 +51,7 @@ def test_a_disk_that_keeps_filling_up_changes_nothing(leaves, tmp_path, monkeypa
     writes, failures = itertools.count(1), []
 
     def sync(_):
-        if next(writes) in (2, 6, 9, 12):
+        if next(writes) in (3, 6, 9, 12):
             raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", sync)
@@ -83,6 +85,26 @@ def test_other_files_are_never_touched(leaves, tmp_path, name):
     with pytest.raises(LeafidError, match=r"other files|not leafid's"):
         leafid_trainer.grow(leaves, tmp_path, overwrite=True)
     assert (tmp_path / name).read_text() == "mine"
+
+
+@pytest.mark.parametrize("damage", ["manifest cut", "manifest gone", "plan cut"])
+def test_a_damaged_run_is_replaced_when_asked(run, leaves, tmp_path, monkeypatch, damage):
+    folder = shutil.copytree(run.folder, tmp_path / "run")
+    (folder / "manifest.json").unlink() if damage == "manifest gone" else os.truncate(folder / "manifest.json", 5)
+    if damage == "plan cut":
+        (folder / "unfinished").mkdir()
+        (folder / "unfinished" / "plan.json").write_text("{")
+    with pytest.raises(LeafidError, match=r"damaged.*--overwrite"):
+        leafid_trainer.grow(leaves, folder, resume=True)
+    assert len(leafid_trainer.grow(leaves, folder, overwrite=True, max_branches=1).rungs) == 1
+
+
+def test_a_run_inside_the_photos_resumes(leaves, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(leaves / "train", tmp_path / "photos"))
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012
+        patch.setattr("leafid_trainer.training.train", lambda *_: 1 / 0)
+        leafid_trainer.grow(".", "run", max_branches=1)
+    assert len(leafid_trainer.grow(".", "run", max_branches=1, resume=True).species) == 6
 
 
 def test_two_trainers_cannot_share_a_run(leaves, tmp_path):

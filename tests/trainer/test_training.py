@@ -7,14 +7,9 @@ from PIL import Image
 import leafid_trainer
 from leafid import LeafidError
 from leafid_trainer.growth import finishing
-from leafid_trainer.networks.graph import all_nodes
 from leafid_trainer.report.summary import summarise
 from leafid_workflows.synthetic import write_collection
-from tests.helpers import VARIETY, contents, name_of
-
-
-def weight_bytes(branches):
-    return [(node.name, [array.tobytes() for array in node.weights]) for node in all_nodes(branches)]
+from tests.helpers import VARIETY, contents, name_of, weight_bytes
 
 
 @pytest.mark.parametrize(
@@ -32,15 +27,42 @@ def test_earlier_branches_stay_bit_identical(leaves, tmp_path, arch, count, sett
 def test_an_easy_collection_gets_fewer_branches_than_a_hard_one(tmp_path):
     write_collection(tmp_path / "easy", range(3), 20, variety=0.2)
     write_collection(tmp_path / "hard", range(14), 15, variety=3.5)
-    easy, hard = (leafid_trainer.grow(tmp_path / name, tmp_path / f"{name} run") for name in ("easy", "hard"))
+    easy, hard = (leafid_trainer.grow(tmp_path / n, tmp_path / f"{n} run", max_branches=7) for n in ("easy", "hard"))
     assert len(easy.branches) < len(hard.branches)
     assert "meets the target" in easy.manifest["stop"]
 
 
-def test_test_rows_are_never_read_and_only_the_final_layer_learns_validation(run):
-    assert all(picture["name"].startswith("train/") for picture in run.split)
+def test_test_rows_change_nothing_and_only_the_final_layer_learns_validation(run, leaves, tmp_path, monkeypatch):
+    shutil.copytree(leaves / "train", tmp_path / leaves.name / "train")
+    write_collection(tmp_path / leaves.name / "test", range(3, 9), 2, first_seed=300)
+    decoded, decode = [], Image.open
+    monkeypatch.setattr(Image, "open", lambda path, **options: decoded.append(path) or decode(path, **options))
+    other = leafid_trainer.grow(tmp_path / leaves.name, tmp_path / "run", min_branches=3, max_branches=3)
+    assert {path.parts[-3] for path in decoded} == {"train"}
+    assert contents(other.folder) == contents(run.folder)
     assert run.manifest["pictures"]["validation"] == 18
-    assert not np.allclose(run.arrays["final/3/bias"], run.arrays["held-out/3/bias"])
+    assert not np.allclose(run.arrays["final/3/projection"], run.arrays["held-out/3/projection"])
+
+
+def test_what_looks_set_aside_or_is_no_species_is_named_before_training(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("leafid_trainer.training.train", lambda store, *_: {entry.label for entry in store.entries})
+    write_collection(tmp_path / "split" / "train", range(3), 2)
+    (tmp_path / "split" / "train" / name_of(2)).rename(tmp_path / "split" / "train" / "No_Leaf")
+    shutil.copytree(tmp_path / "split" / "train" / name_of(0), tmp_path / "split" / "test" / name_of(0))
+    assert leafid_trainer.grow(tmp_path / "split", tmp_path / "run") == {name_of(0), name_of(1)}
+    write_collection(tmp_path / "plain", range(2), 2)
+    (tmp_path / "plain" / name_of(0) / "000.jpg").rename(tmp_path / "plain" / name_of(0) / "oak_test_7.jpg")
+    leafid_trainer.grow(tmp_path / "plain", tmp_path / "run 2")
+    messages = capsys.readouterr().err
+    assert all(text in messages for text in ("of No_Leaf", "2 training picture(s) are test pictures", "oak_test_7.jpg"))
+
+
+def test_added_pictures_join_a_species_that_is_spelled_otherwise(run, tmp_path):
+    write_collection(tmp_path / "more", range(1), 3, VARIETY, first_seed=40)
+    (tmp_path / "more" / name_of(0)).rename(tmp_path / "more" / "Synthetic_01")
+    new = leafid_trainer.add(run, tmp_path / "more", tmp_path / "run")
+    assert new.species == run.species
+    assert [each["label"] for each in new.split if each["collection"] == "more"] == [name_of(0)] * 3
 
 
 def test_a_run_holds_no_path_of_its_machine(run, leaves):
@@ -85,7 +107,7 @@ def test_adding_species_needs_no_old_pictures_and_leaves_the_old_run_alone(tmp_p
         ("a.jpg,Oak,train", {}, "only one species"),
         ("a.jpg,Oak,test\nb.jpg,Ash,test", {}, "only test rows"),
         ("a.jpg,Oak,train\nb.jpg,Ash,val", {}, "Ash has only val"),
-        ("a.jpg,Oak,\nb.jpg,unknown,", {}, "rename that class"),
+        ("a.jpg,Oak,\nb.jpg,unknown,", {}, "only one species"),
         ("a.jpg,Oak,\nb.jpg,Ash,", {}, "none of the pictures exist"),
         ("", {"min_branches": 5, "max_branches": 2}, "--min-branches"),
         ("", {"learning_rate": 0.1}, "no setting learning_rate"),

@@ -10,11 +10,11 @@ from tqdm import tqdm
 
 from leafid.messages import say
 
-CROP_WORK = 60e6
+CROP_WORK = 80e6
 """Augmenting, locating and cutting one crop."""
-BACKWARD_FACTOR = 4
+BACKWARD_FACTOR = 6
 """A layer that learns, against one that only runs."""
-TEACHER_FACTOR = 0.5
+TEACHER_FACTOR = 0.6
 """The teacher's large matrix products are quicker than small convolutions."""
 
 

@@ -16,6 +16,7 @@ from leafid_trainer.data.split import Split, make_split
 from leafid_trainer.data.store import Entry, Packed, Store
 from leafid_trainer.growth.engine import Engine
 from leafid_trainer.growth.finishing import finish_rungs, kept_pictures, second_opinions
+from leafid_trainer.growth.framing import chosen_framing
 from leafid_trainer.growth.samples import Samples
 from leafid_trainer.learning.feature_cache import FeatureCache
 from leafid_trainer.learning.task import Task
@@ -58,6 +59,8 @@ def train(
     architecture.start_from(weights)
 
     with closing(Progress()) as progress:
+        if not old:
+            cropping = chosen_framing(store, cropping, architecture, task, samples.training, progress)
         features = FeatureCache(Examples(store, cropping), copies, progress)
         engine = Engine(
             architecture, task, samples, features, checkpoints, options.effort, _lazily(teacher, checkpoints)

@@ -18,7 +18,7 @@ from leafid_trainer.networks.graph import PIXELS, Array, Branch, all_nodes, outp
 from leafid_trainer.runs.run import Run
 from leafid_trainer.teacher.dinov2 import INPUT_SIDE
 
-_REFIT_CROPS = 4000
+_REFIT_CROPS = 2000
 _REFIT_COPIES = 8
 _CALIBRATION_CROPS = 96
 _MOST_VALIDATED = 1500

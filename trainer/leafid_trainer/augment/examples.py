@@ -40,7 +40,11 @@ class Examples:
         self.store, self.side, self.cropping = store, cropping.side, cropping
         self._cropper = per_thread(lambda: Cropper(cropping.side, cropping.locator, cropping.rule))
         self._read_often = lru_cache(_DECODED_PICTURES)(store.read)
-        self._box = cache(lambda index: self._cropper().locate(RgbFrame(self._read_often(index)[0])))
+        self._box_often = cache(self.box)
+
+    def box(self, index: int) -> Box | None:
+        """The box of a picture as it is."""
+        return self._cropper().locate(RgbFrame(self.store.read(index)[0]))
 
     def crops(self, wanted: Sequence[tuple[int, range]]) -> Iterator[Pixels]:
         """For each picture and range of copies, those crops as one batch. Copy 0 is the picture as it is."""
@@ -75,7 +79,7 @@ class Examples:
             whole = self._cropper()(RgbFrame(augment(picture, mask, random, Scene())[0]))[0]
         else:
             # A photo keeps its surroundings, so only the patch itself need be drawn.
-            box = self._box(index) if random.random() < _BOXED_SHARE else None
+            box = self._box_often(index) if random.random() < _BOXED_SHARE else None
             part = random_part(box or Box.whole(*picture.shape[1::-1]), side / self.side, random)
             return expose(crop(picture, part, side), random)
         top, left = random.integers(self.side - side + 1, size=2)

@@ -60,9 +60,7 @@ def _say_what_looks_set_aside(data: Path, rows: Sequence[Row], tested: Sequence[
             "To set them aside, use folders named train and test, or a split column"
         )
     if twins := [str(path) for path in _twins([row.path for row in rows], [row.path for row in tested])]:
-        say(
-            f"{len(twins)} training picture(s) are test pictures too, so `eval` will not count them: {listed(twins)}"
-        )
+        say(f"{len(twins)} training picture(s) are test pictures too, so `eval` will not count them: {listed(twins)}")
     if untrained := sorted({row.label for row in tested} - {row.label for row in rows}):
         say(f"Not learning {len(untrained)} species that have only test pictures: {listed(untrained)}")
 
@@ -98,9 +96,7 @@ def _unlabelled_rows(folder: Path, out: Path, tested: Sequence[Row]) -> list[Row
         raise LeafidError(f"{folder} is over the limit of {MAX_UNLABELLED:,} unlabelled files: give a part of it")
     aside = {path for path in paths if "test" in map(split_named, path.relative_to(folder).parts[:-1])}
     if aside := aside.union(_twins(paths, [row.path for row in tested])):
-        say(
-            f"Left out {len(aside)} unlabelled file(s) set aside for testing: {listed(sorted(map(str, aside)))}"
-        )
+        say(f"Left out {len(aside)} unlabelled file(s) set aside for testing: {listed(sorted(map(str, aside)))}")
     if len(aside) == len(paths):
         raise LeafidError(f"{folder} holds no photos or videos to learn from: give --unlabelled another folder")
     return [Row(path, "") for path in paths if path not in aside]

@@ -48,7 +48,7 @@ def crop_work(student: Student) -> float:
     """The work of learning from one patch."""
     nodes = student.branch.nodes
     shape, learning = shapes(nodes, PATCH_SIDE), [node for node in nodes if node.name in student.trained]
-    return CROP_WORK / 2 + work_of(nodes, shape) + (BACKWARD_FACTOR - 1) * work_of(learning, shape)
+    return CROP_WORK + work_of(nodes, shape) + (BACKWARD_FACTOR - 1) * work_of(learning, shape)
 
 
 class DistilledBranch:

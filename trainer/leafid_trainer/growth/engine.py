@@ -155,9 +155,10 @@ class Engine:
         for student in students:
             nodes = student.branch.nodes
             learning = [node for node in nodes if node.name in student.trained]
-            work += student.crops * crop_work(student) + crops * work_of(
-                learning, shapes(nodes, self.architecture.input_side)
-            )
+            # One that starts from maps which are not at hand needs the crops again.
+            at_hand = _sources([student]) <= set(self.cache.banks)
+            looking = work_of(learning if at_hand else nodes, shapes(nodes, self.architecture.input_side))
+            work += student.crops * crop_work(student) + crops * (looking + CROP_WORK * (not at_hand))
         return work
 
     def _grow_learned(self, config: GrowthConfig) -> str:

@@ -57,4 +57,6 @@ class History:
         )
 
     def drop(self, count: int) -> None:
+        names = [each.branches[-1].name for each in self._outcomes[-count:]]
+        self._progress.say(f"Dropped for lack of gain: {', '.join(names)}")
         del self.rounds[-count:], self._outcomes[-count:]

@@ -23,6 +23,8 @@ _LAYERS = (
     "Reshape",
     STATISTICS,
 )
+# Making a Keras layer takes milliseconds, and growth asks for the same shapes thousands of times.
+_KNOWN_SHAPES: dict[str, tuple[int, ...]] = {}
 
 
 def statistics(maps: Any) -> Any:
@@ -58,8 +60,11 @@ def shapes(nodes: Sequence[Node], side: int) -> dict[str, tuple[int, ...]]:
     found: dict[str, tuple[int, ...]] = {PIXELS: (side, side, 3)}
     for node in nodes:
         given = [(1, *found[name]) for name in node.inputs]
-        layer = _layer(keras, node)
-        found[node.name] = tuple(layer.compute_output_shape(given if len(given) > 1 else given[0])[1:])
+        if (key := repr((node.layer, node.config, given))) not in _KNOWN_SHAPES:
+            _KNOWN_SHAPES[key] = tuple(
+                _layer(keras, node).compute_output_shape(given if len(given) > 1 else given[0])[1:]
+            )
+        found[node.name] = _KNOWN_SHAPES[key]
     return found
 
 

@@ -3,6 +3,8 @@
 from leafid import Identifier
 from leafid.bench.evaluation import evaluate
 from leafid.inputs.collection import read_collection, rows_to_score
+from leafid.inputs.pictures import read_picture
+from tests.pages import agreement_with_python, needs_npm
 
 
 def scored(ladder, collection):
@@ -34,3 +36,9 @@ def test_other_things_and_most_other_species_are_not_named(paper40_ladder, data)
     assert things.count(None) >= 0.98 * len(things)
     others = [row for row in read_collection(data / "new-plants.csv") if row.label not in identifier.settings.species]
     assert evaluate([paper40_ladder / "model.tflite"], others)[0]["other_species"]["rejected"] >= 0.6
+
+
+@needs_npm
+def test_the_page_agrees_with_python_on_real_frames(browser, paper40_ladder, data, tmp_path):
+    frames = [read_picture(path).rgb for path in sorted((data / "frames").iterdir())]
+    assert agreement_with_python(browser, paper40_ladder / "model.tflite", frames, tmp_path) >= 0.98

@@ -5,6 +5,7 @@ import platform
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,7 +14,18 @@ from leafid import Identifier
 from leafid.inputs.collection import read_collection, rows_to_score
 from leafid.inputs.frames import RgbFrame
 from leafid.inputs.pictures import read_picture
-from tests.helpers import ROOT, SPECIES, assert_one_line_error, jpeg, json_lines, new_leaf, with_settings
+from leafid_converters import convert
+from tests.helpers import (
+    ROOT,
+    SPECIES,
+    assert_one_line_error,
+    jpeg,
+    json_lines,
+    name_of,
+    new_leaf,
+    with_exits,
+    with_settings,
+)
 
 on_x86_linux = pytest.mark.skipif(
     (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="it needs x86-64 Linux"
@@ -83,6 +95,13 @@ def assert_same_answers(leafid, model, folder, **options):
         assert line["candidates"][0]["score"] == pytest.approx(expected.candidates[0].score, abs=0.15)
 
 
+@pytest.fixture(scope="module")
+def model(run, tmp_path_factory):
+    """Converted now, unlike the one that the runtime's tests use."""
+    top = replace(run, manifest=run.manifest | {"rungs": run.rungs[-1:]})
+    return convert(top, tmp_path_factory.mktemp("ladder"), int8=True).model
+
+
 def test_the_plain_install_has_no_tensorflow_and_names_the_extra(wheel, model, tmp_path):
     scripts = environment(tmp_path / "plain", wheel)
     assert "No module named" in execute(scripts / "python", "-c", "import tensorflow").stderr
@@ -90,14 +109,22 @@ def test_the_plain_install_has_no_tensorflow_and_names_the_extra(wheel, model, t
     assert "Acer campestre" in execute(scripts / "leafid", "info").stdout
     for command in (["trainer", "grow"], ["trainer", "convert"], ["convert"]):
         assert_one_line_error(execute(scripts / command[0], *command[1:], "x", "--out", tmp_path / "y"), "[train]")
+    uv("pip", "install", "--python", scripts.parent, f"{wheel}[test]")
+    succeed(
+        scripts / "python", "-m", "pytest", "-p", "no:cacheprovider", "-k", "test_stages or test_identifier", cwd=ROOT
+    )
 
 
 @on_x86_linux
 @pytest.mark.skipif(sys.version_info >= (3, 12), reason="tflite-runtime has no build for this Python")
-def test_the_old_runtime_with_debians_numpy_gives_the_same_answers(wheel, model, tmp_path):
+def test_the_old_runtime_with_debians_numpy_gives_the_same_answers(wheel, model, staged_model, tmp_path):
     scripts = environment(tmp_path / "old", wheel, "tflite-runtime==2.14.0", "numpy==1.24.2")
     uv("pip", "uninstall", "--python", scripts.parent, "ai-edge-litert")
     assert_same_answers([scripts / "leafid"], model, tmp_path)
+    always_up = with_exits(staged_model, tmp_path / "m.tflite", None)
+    finished = execute(scripts / "leafid", "identify", tmp_path / "0.jpg", "--model", always_up, "--json")
+    assert [(line["label"], line["branches"]) for line in json_lines(finished)] == [(name_of(0), 2)]
+    assert "cannot load this model's teacher" in finished.stderr
 
 
 @on_x86_linux

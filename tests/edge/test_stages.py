@@ -1,0 +1,95 @@
+"""Early exit, and the teacher as the last stage."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from leafid import Identifier, SteadyIdentifier
+from leafid.bench.timing import best_within
+from leafid.model.runtime import UnsupportedGraph
+from tests.helpers import SPECIES, call, json_lines, name_of, new_leaf, wait_until, with_exits
+
+SURE, UNSURE, UNKNOWN, NO_LEAF = (0.95, 0.05, 0, 0), (0.6, 0.4, 0, 0), (0.01, 0, 0.99, 0), (0, 0, 0, 1)
+
+
+def output(first, second, unknown, no_leaf):
+    return np.float32([first, second, 0, 0, 0, 0, unknown, no_leaf])
+
+
+def scripted(model, quick, main, teacher=lambda *_: output(0, 1, 0, 0)):
+    identifier = Identifier(model)
+    (first, _), (second, _) = identifier.networks
+    identifier.networks = [(first, lambda _: output(*quick)), (second, lambda _: output(*main))]
+    identifier.teacher = lambda: teacher
+    return identifier
+
+
+@pytest.mark.parametrize(
+    ("quick", "main", "branches", "label"),
+    [
+        (SURE, UNSURE, 1, name_of(0)),
+        (NO_LEAF, SURE, 1, None),
+        (UNSURE, SURE, 2, name_of(0)),
+        (UNKNOWN, SURE, 2, name_of(0)),
+        (UNSURE, UNKNOWN, 3, name_of(1)),
+    ],
+)
+def test_a_frame_leaves_at_the_first_stage_that_is_sure(staged_model, quick, main, branches, label):
+    result = scripted(staged_model, quick, main).identify(new_leaf(0))
+    assert (result.branches, result.label) == (branches, label)
+
+
+def test_the_teacher_takes_over_the_verdict_no_leaf(staged_model, tmp_path):
+    identifier = Identifier(with_exits(staged_model, tmp_path / "m.tflite", None))
+    result = identifier.identify(np.zeros((480, 640, 3), np.uint8))
+    assert (result.branches, result.verdict) == (3, "no leaf")
+
+
+def test_a_live_frame_never_waits_for_the_teacher_whose_answer_follows(staged_model):
+    release = threading.Event()
+    identifier = scripted(staged_model, UNSURE, UNSURE, lambda *_: release.wait(60) and output(0, 1, 0, 0))
+    steady, frame = SteadyIdentifier(identifier, live=True), new_leaf(0)
+    assert {steady.identify(frame).label for _ in range(10)} == {name_of(0)}
+    release.set()
+    wait_until(lambda: steady.identify(frame).label == name_of(1))
+    release.clear()
+    assert steady.identify(255 - frame).label == name_of(0)
+    release.set()
+
+
+def test_a_runtime_without_the_teacher_says_so_once_and_goes_on(staged_model, tmp_path, monkeypatch, capsys):
+    identifier = Identifier(with_exits(staged_model, tmp_path / "m.tflite", None))
+
+    def refuse(*_):
+        raise UnsupportedGraph
+
+    monkeypatch.setattr("leafid.model.identifier.Network", refuse)
+    assert {identifier.identify(new_leaf(species)).branches for species in SPECIES} == {2}
+    assert capsys.readouterr().err.count("runs without") == 1
+
+
+def test_a_budget_cuts_the_stages_short_and_allows_for_the_worst_frame(staged_model, monkeypatch):
+    monkeypatch.setattr("leafid.bench.timing.interleaved_ms", lambda *_: [[1], [2], [50]])
+    identifier = best_within(staged_model, 3)[0]
+    assert identifier.teacher_stage is None
+    assert [stage.exit_from for stage in identifier.settings.stages] == [None] * len(identifier.networks)
+
+
+def test_bench_gives_the_mean_time_and_the_share_of_each_exit(staged_model, leaves, tmp_path):
+    (report,) = json_lines(call("leafid", "bench", staged_model, "--data", leaves, "--json", "--out", tmp_path))
+    identifier, exits = Identifier(staged_model), report["early_exit"]["exits"]
+    answered = [identifier.identify_file(path).branches for path in leaves.glob("test/*/*")]
+    assert {each["branches"]: each["share"] for each in exits} == {n: answered.count(n) / 30 for n in (1, 2, 3)}
+    assert report["early_exit"]["mean_ms"] == pytest.approx(sum(e["share"] * e["mean_ms"] for e in exits), abs=1e-3)
+    assert "early exit" in (tmp_path / "bench.svg").read_text()
+    assert "the teacher tiny" in call("leafid", "info", staged_model).stdout
+
+
+def test_threads_may_share_one_identifier(staged_model, tmp_path):
+    identifier = Identifier(with_exits(staged_model, tmp_path / "m.tflite", 0.99))
+    frames = [new_leaf(species) for species in range(12)]
+    with ThreadPoolExecutor(4) as pool:
+        shared = list(pool.map(identifier.identify, frames * 20))
+    assert shared == list(map(identifier.identify, frames)) * 20

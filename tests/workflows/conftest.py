@@ -1,0 +1,3 @@
+from leafid_trainer.networks.backend import load_keras
+
+load_keras()
