@@ -1,5 +1,6 @@
 """Sets up an environment in .venv, then runs the demo or the tests: `python start.py demo`, `python start.py test`."""
 
+import os
 import subprocess
 import sys
 import venv
@@ -13,6 +14,8 @@ TASKS = {
     "demo": ("train", ["leafid_workflows", "demo"]),
     "test": ("dev", ["pytest", "--numprocesses=2", "--dist=loadgroup"]),
 }
+# Two processes run the tests, and threads that spin in one would hold up the other.
+ONE_THREAD = dict.fromkeys(["OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"], "1")
 
 
 def main() -> int:
@@ -23,7 +26,9 @@ def main() -> int:
         venv.create(ENVIRONMENT, with_pip=True)
     print(f"Installing leafid[{extra}] into {ENVIRONMENT}", file=sys.stderr)
     install = [PYTHON, "-m", "pip", "install", "--quiet", "--no-compile", "--editable", f".[{extra}]"]
-    return subprocess.call(install, cwd=ROOT) or subprocess.call([PYTHON, "-m", *module, *sys.argv[2:]], cwd=ROOT)
+    task = [PYTHON, "-m", *module, *sys.argv[2:]]
+    settings = os.environ | ONE_THREAD if sys.argv[1] == "test" else None
+    return subprocess.call(install, cwd=ROOT) or subprocess.call(task, cwd=ROOT, env=settings)
 
 
 if __name__ == "__main__":

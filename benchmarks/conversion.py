@@ -22,7 +22,15 @@ def main() -> None:
     rows = []
     for name in ("paper40", "new-plants"):
         for arch, settings in SETTINGS.items():
-            run = grow(data / f"{name}.csv", work / f"{name}-{arch}", arch=arch, pslm=False, resume=True, **settings)
+            run = grow(
+                data / f"{name}.csv",
+                work / f"{name}-{arch}",
+                arch=arch,
+                pslm=False,
+                teacher=False,
+                resume=True,
+                **settings,
+            )
             tops = converted(run, "float32")[-1], converted(run, "int8", int8=True)[-1]
             rows.append([name, arch, *(percent(scored(model, data / f"{name}.csv")["top1"]) for model in tops)])
     print(table(["collection", "architecture", "float32", "int8"], rows))

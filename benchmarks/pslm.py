@@ -1,17 +1,24 @@
-"""PSLM against all pictures, and against a random subset of PSLM's size, on new-plants.csv."""
+"""PSLM against all pictures, and against a random subset of its size: the learned rung, and its training time."""
 
+import time
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.common import folders, int8_model, scored, trained, write_list
+from benchmarks.common import arguments, scored, write_list
 from leafid.inputs.collection import read_collection
 from leafid.messages import percent, table
-from leafid_trainer import Run
+from leafid_converters import convert
+from leafid_trainer import Run, grow
+from leafid_trainer.growth.distilled import DistilledBranch
 
 SEEDS = range(3)
+# Seven shipped branches, one learned one, and the teacher.
+_FORCED = {"min_branches": 8, "max_branches": 9}
 
 
 def random_subset(collection: Path, like: Run, path: Path) -> Path:
@@ -25,21 +32,46 @@ def random_subset(collection: Path, like: Run, path: Path) -> Path:
     return write_list(path, chosen[: like.manifest["pictures"]["training"]] + aside)
 
 
+def timed_run(collection: Path, folder: Path, seed: int, pslm: bool) -> tuple[Run, float]:
+    """A run, and the seconds that back-propagation took."""
+    step, seconds = DistilledBranch.step, []
+
+    def timed(*given: Any) -> float:
+        start, loss = time.perf_counter(), step(*given)
+        seconds.append(time.perf_counter() - start)
+        return loss
+
+    with patch.object(DistilledBranch, "step", timed):
+        return grow(collection, folder, seed=seed, pslm=pslm, overwrite=True, **_FORCED), sum(seconds)
+
+
+def learned_top1(run: Run, collection: Path) -> float:
+    only = replace(
+        run, manifest={**run.manifest, "rungs": run.student_rungs[-1:], "files": dict(run.manifest["files"])}
+    )
+    only.manifest["files"].pop("teacher", None)
+    return scored(convert(only, run.folder / "learned", int8=True).model, collection)["top1"]
+
+
 def main() -> None:
-    data, work = folders(__doc__)
-    collection = data / "new-plants.csv"
-    runs = {"PSLM": [trained(collection, work, seed) for seed in SEEDS]}
-    runs["--no-pslm"] = [trained(collection, work, seed, pslm=False) for seed in SEEDS]
-    subsets = [random_subset(collection, run, work / f"subset{seed}.csv") for seed, run in enumerate(runs["PSLM"])]
-    runs["random subset"] = [trained(subset, work, seed, pslm=False) for seed, subset in enumerate(subsets)]
-    rows = []
-    for name, some in runs.items():
-        figures = [scored(int8_model(run), collection) for run in some]
-        pictures = fmean(run.manifest["pictures"]["training"] + run.manifest["pictures"]["validation"] for run in some)
-        means = (percent(fmean(each[field] for each in figures)) for field in ("top1", "top1_over_groups"))
-        rungs = " ".join(str(len(run.rungs)) for run in some)
-        rows.append([name, round(pictures), *means, " ".join(f"{100 * each['top1']:.1f}" for each in figures), rungs])
-    print(table(["", "pictures learned", "top-1", "over plants", "by seed", "rungs"], rows))
+    data, work, names = arguments(__doc__, ["floors", "new-plants"])
+    for collection in (data / f"{name}.csv" for name in names):
+        runs: dict[str, list[tuple[Run, float]]] = {"PSLM": [], "--no-pslm": [], "random subset": []}
+        for seed in SEEDS:
+            folder = work / f"pslm-{collection.stem}-{seed}"
+            runs["PSLM"].append(timed_run(collection, folder / "pslm", seed, True))
+            runs["--no-pslm"].append(timed_run(collection, folder / "all", seed, False))
+            subset = random_subset(collection, runs["PSLM"][-1][0], folder / "subset.csv")
+            runs["random subset"].append(timed_run(subset, folder / "random", seed, False))
+        rows = []
+        for name, some in runs.items():
+            top1 = [learned_top1(run, collection) for run, _ in some]
+            pictures, seconds = (
+                fmean(run.manifest["pictures"]["training"] for run, _ in some),
+                fmean(s for _, s in some),
+            )
+            rows.append([name, round(pictures), round(seconds), percent(fmean(top1)), " ".join(map(percent, top1))])
+        print(table([collection.name, "pictures", "back-propagation s", "top-1", "by seed"], rows), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,10 @@
-"""Our ladder against the MobileNets: accuracy on test rows, and time side by side. Run it on an idle machine."""
+"""Our shipped rungs against the MobileNets: accuracy on test rows, and time side by side, on an idle machine."""
 
-import math
 from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import numpy as np
-from ai_edge_litert.schema_py_generated import BuiltinOperator
 
 from benchmarks.common import COLUMNS, folders, int8_model, timing_frames, trained
 from benchmarks.peers import MOBILENET_V2, MOBILENET_V4, PEERS, PRECISIONS, trained_peer
@@ -16,7 +14,7 @@ from leafid.bench.plot import Series, plot_svg
 from leafid.bench.timing import interleaved_ms
 from leafid.model.file import read_model
 from leafid.model.ladder import ladder_paths
-from leafid_trainer.networks.tflite import unpack
+from leafid_trainer.networks.tflite import graph_size
 from leafid_trainer.weights import shipped_locator
 from leafid_workflows.reproduce.steps import markdown_table
 
@@ -35,16 +33,7 @@ class Entry:
 
 
 def multiply_adds(*graphs: bytes) -> int:
-    """Of all convolutions and dense layers: each weight is used once at each place of the output."""
-    weighted = (BuiltinOperator.CONV_2D, BuiltinOperator.DEPTHWISE_CONV_2D, BuiltinOperator.FULLY_CONNECTED)
-    total = 0
-    for model in map(unpack, graphs):
-        (graph,) = model.subgraphs
-        for operator in graph.operators:
-            if model.operatorCodes[operator.opcodeIndex].builtinCode in weighted:
-                kernel, output = (graph.tensors[n].shape.tolist() for n in (operator.inputs[1], operator.outputs[0]))
-                total += math.prod(kernel) * math.prod(output[:-1])
-    return total
+    return sum(graph_size(graph).multiply_adds for graph in graphs)
 
 
 def race(data: Path, work: Path, ladders: dict[str, list[Path]]) -> list[Entry]:
@@ -97,10 +86,12 @@ def results_plot(entries: list[Entry]) -> str:
 def main() -> None:
     data, work = folders(__doc__)
     names = dict.fromkeys(column.trained_on for column in COLUMNS.values())
-    models = {name: int8_model(trained(data / name, work)) for name in names}
-    entries = race(data, work, {name: ladder_paths(model.parent) for name, model in models.items()})
+    runs = {name: trained(data / name, work) for name in names}
+    shipped = {name: sum(rung["kind"] == "shipped" for rung in run.rungs) for name, run in runs.items()}
+    entries = race(
+        data, work, {name: ladder_paths(int8_model(run).parent)[: shipped[name]] for name, run in runs.items()}
+    )
     print(results_table(entries))
-    print("Recommended rungs:", {name: read_model(model).settings.branches for name, model in models.items()})
     (plot := work / "peers.svg").write_text(results_plot(entries), encoding="utf-8")
     print(f"Plot: {plot}")
 

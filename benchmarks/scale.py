@@ -1,4 +1,4 @@
-"""Training on all 5,412 pictures of field.csv, and on ten times as many pictures and species."""
+"""Growing the shipped branches on all 5,412 pictures of field.csv, and on ten times as many pictures and species."""
 
 from dataclasses import replace
 from functools import partial
@@ -33,7 +33,17 @@ def main() -> None:
     many = [each for n in range(TIMES) for each in in_parallel(partial(variant, number=n, folder=folder), rows)]
     for some in (rows, many):
         listed = write_list(work / f"scale{len(some)}.csv", some)
-        report(f"{len(some):,} pictures", "trainer", "grow", listed, "--out", listed.with_suffix(""), "--overwrite")
+        report(
+            f"{len(some):,} pictures",
+            "trainer",
+            "grow",
+            listed,
+            "--out",
+            listed.with_suffix(""),
+            "--overwrite",
+            "--max-branches",
+            7,
+        )
 
 
 if __name__ == "__main__":

@@ -109,7 +109,7 @@ def main() -> None:
     trained_peer(MOBILENET_V2, data, work)
     model, frames = int8_model(trained(data / "paper40.csv", work)), timing_frames(data)
     cv2.setNumThreads(1)
-    print(f"The recommended rung has {Identifier(model).settings.branches} branches")
+    print(f"model.tflite goes up to {Identifier(model).settings.branches} branches")
     frame_layouts(model.parent, frames)
     for program in ("trainer", "convert"):
         command(f"{program} --help", program, "--help")

@@ -1,8 +1,10 @@
 """Only the fixtures that train need the [train] extra. Without it, just the runtime's tests are collected."""
 
 import importlib.util
+import itertools
 import shutil
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from hypothesis import settings
@@ -90,19 +92,31 @@ def hard_leaves(tmp_path_factory):
 @pytest.fixture(scope="session")
 def teaching(hard_leaves):
     """The options of `taught_run`, with the real teacher from the hub."""
-    return {"effort": 0.1, "unlabelled": hard_leaves / "unlabelled", "min_branches": 8, "max_branches": 9}
+    with patch("leafid_trainer.growth.distilled._BATCHES_A_STEP", 3):
+        yield {"effort": 0.1, "unlabelled": hard_leaves / "unlabelled", "min_branches": 8, "max_branches": 9}
 
 
 @pytest.fixture(scope="session")
 def taught_run(hard_leaves, teaching):
+    """It also leaves a copy of its folder as a kill would have."""
     from leafid_trainer.options import DEFAULT_TEACHER
+    from leafid_trainer.runs.checkpoints import Checkpoints
     from leafid_trainer.teacher.weights import DownloadFailed, load_teacher
 
     try:
         load_teacher(DEFAULT_TEACHER)
     except DownloadFailed as error:
         pytest.skip(str(error))
-    return leafid_trainer.grow(hard_leaves / "photos", hard_leaves / "run", **teaching)
+    save, saves = Checkpoints.save, itertools.count()
+
+    def save_and_copy(self, key, arrays):
+        # After the teacher's features, two small candidates, and the first of the large one's two steps.
+        if next(saves) == 4:
+            shutil.copytree(hard_leaves / "run", hard_leaves / "cut off")
+        save(self, key, arrays)
+
+    with patch.object(Checkpoints, "save", save_and_copy):
+        return leafid_trainer.grow(hard_leaves / "photos", hard_leaves / "run", **teaching)
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,10 @@
 import json
+import os
 import subprocess
 import sys
 import time
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 
 import cv2
@@ -70,10 +72,10 @@ def with_settings(model, path, **changes):
     return path
 
 
-def with_exits(model, path, exit_from):
-    """With another threshold for every stage but the last."""
-    *earlier, last = read_model(model).settings.stages
-    return with_settings(model, path, stages=(*(replace(stage, exit_from=exit_from) for stage in earlier), last))
+def with_exits(model, path, *thresholds):
+    """With other thresholds for its first stages. The rest never exit."""
+    stages = zip_longest(read_model(model).settings.stages, thresholds)
+    return with_settings(model, path, stages=tuple(replace(stage, exit_from=each) for stage, each in stages))
 
 
 def weight_bytes(branches):
@@ -82,6 +84,18 @@ def weight_bytes(branches):
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file() and path.name != ".lock"}
+
+
+def grow_briefly(photos, out, environment, **options):
+    """In a process of its own: one shipped branch, and the quickest learned one. It prints the rungs as JSON."""
+    code = (
+        "import json, sys, leafid_trainer; from leafid_trainer.architectures.gcnn import Gcnn;"
+        "Gcnn.shipped, Gcnn.next_branches = Gcnn.first_network, lambda *_: [];"
+        "students = Gcnn.students; Gcnn.students = lambda *given: students(*given)[:1];"
+        f"print(json.dumps(leafid_trainer.grow(*sys.argv[1:], effort=0.3, min_branches=2, **{options!r}).rungs))"
+    )
+    line = [sys.executable, "-c", code, photos, out]
+    return subprocess.run(line, env=os.environ | environment, capture_output=True, text=True)
 
 
 def write_tiny_teacher(folder, width=24):

@@ -51,9 +51,10 @@ def test_eval_scores_test_rows_by_kind_and_keeps_other_species_apart(model, leav
 
 def test_camera_reads_every_frame_of_videos_and_folders_in_order(model, tmp_path):
     frames = [new_leaf(species) for species in SPECIES]
+    (folder := tmp_path / "frames").mkdir()
     for number, frame in enumerate(frames, 8):
-        (tmp_path / f"frame{number}.jpg").write_bytes(jpeg(frame))
-    for source in (write_video(tmp_path / "clip.avi", frames), tmp_path):
+        (folder / f"frame{number}.jpg").write_bytes(jpeg(frame))
+    for source in (write_video(tmp_path / "clip.avi", frames), folder):
         finished = call("leafid", "camera", "--model", model, "--source", source, "--json")
         assert [(line["frame"], line["label"]) for line in json_lines(finished)] == [(n, name_of(n)) for n in SPECIES]
         assert finished.stderr == ""

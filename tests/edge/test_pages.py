@@ -76,9 +76,9 @@ def test_the_pages_crop_code_meets_the_documented_vectors(browser, model):
 
 
 @needs_npm
-@pytest.mark.parametrize("exit_from", [0.9, None])
-def test_the_page_runs_every_stage_as_python_does(browser, staged_model, tmp_path, exit_from):
-    staged, frames = with_exits(staged_model, tmp_path / "m.tflite", exit_from), list(map(new_leaf, SPECIES))
+@pytest.mark.parametrize("exits", [[0.4], [None, 0.4], []])
+def test_the_page_runs_every_stage_as_python_does(browser, staged_model, tmp_path, exits):
+    staged, frames = with_exits(staged_model, tmp_path / "m.tflite", *exits), list(map(new_leaf, SPECIES))
     files = app_files(staged) | {str(n): cv2.cvtColor(f, cv2.COLOR_RGB2RGBA).tobytes() for n, f in enumerate(frames)}
     look = """async (count) => {
       const model = await (await import("./identifier.js")).openModel("model.tflite"), results = [];
@@ -98,7 +98,7 @@ def test_the_page_runs_every_stage_as_python_does(browser, staged_model, tmp_pat
         page.wait_for_function("() => rungs.length")
         results = map(Identifier(staged).identify, frames)
         assert page.evaluate(look, len(frames)) == [[each.candidates[0].label, each.branches] for each in results]
-        if exit_from is None:
+        if not exits:
             page.wait_for_function("() => rungs.includes(3)")
             assert page.evaluate("rungs[0]") == 2
 

@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 
 from leafid import Identifier, SteadyIdentifier
+from leafid.bench import measure
+from leafid.bench.report import report_plot
 from leafid.bench.timing import best_within
 from leafid.model.runtime import UnsupportedGraph
-from tests.helpers import SPECIES, call, json_lines, name_of, new_leaf, wait_until, with_exits
+from tests.helpers import SPECIES, call, name_of, new_leaf, wait_until, with_exits
 
 SURE, UNSURE, UNKNOWN, NO_LEAF = (0.95, 0.05, 0, 0), (0.6, 0.4, 0, 0), (0.01, 0, 0.99, 0), (0, 0, 0, 1)
 
@@ -42,7 +44,7 @@ def test_a_frame_leaves_at_the_first_stage_that_is_sure(staged_model, quick, mai
 
 
 def test_the_teacher_takes_over_the_verdict_no_leaf(staged_model, tmp_path):
-    identifier = Identifier(with_exits(staged_model, tmp_path / "m.tflite", None))
+    identifier = Identifier(with_exits(staged_model, tmp_path / "m.tflite"))
     result = identifier.identify(np.zeros((480, 640, 3), np.uint8))
     assert (result.branches, result.verdict) == (3, "no leaf")
 
@@ -60,7 +62,7 @@ def test_a_live_frame_never_waits_for_the_teacher_whose_answer_follows(staged_mo
 
 
 def test_a_runtime_without_the_teacher_says_so_once_and_goes_on(staged_model, tmp_path, monkeypatch, capsys):
-    identifier = Identifier(with_exits(staged_model, tmp_path / "m.tflite", None))
+    identifier = Identifier(with_exits(staged_model, tmp_path / "m.tflite"))
 
     def refuse(*_):
         raise UnsupportedGraph
@@ -77,18 +79,19 @@ def test_a_budget_cuts_the_stages_short_and_allows_for_the_worst_frame(staged_mo
     assert [stage.exit_from for stage in identifier.settings.stages] == [None] * len(identifier.networks)
 
 
-def test_bench_gives_the_mean_time_and_the_share_of_each_exit(staged_model, leaves, tmp_path):
-    (report,) = json_lines(call("leafid", "bench", staged_model, "--data", leaves, "--json", "--out", tmp_path))
+def test_bench_gives_the_mean_time_and_the_share_of_each_exit(staged_model, leaves, monkeypatch):
+    monkeypatch.setattr(measure, "_TURNS", 1)
+    report = measure.bench(staged_model, leaves)
     identifier, exits = Identifier(staged_model), report["early_exit"]["exits"]
     answered = [identifier.identify_file(path).branches for path in leaves.glob("test/*/*")]
     assert {each["branches"]: each["share"] for each in exits} == {n: answered.count(n) / 30 for n in (1, 2, 3)}
     assert report["early_exit"]["mean_ms"] == pytest.approx(sum(e["share"] * e["mean_ms"] for e in exits), abs=1e-3)
-    assert "early exit" in (tmp_path / "bench.svg").read_text()
+    assert "early exit" in report_plot([report])
     assert "the teacher tiny" in call("leafid", "info", staged_model).stdout
 
 
 def test_threads_may_share_one_identifier(staged_model, tmp_path):
-    identifier = Identifier(with_exits(staged_model, tmp_path / "m.tflite", 0.99))
+    identifier = Identifier(with_exits(staged_model, tmp_path / "m.tflite", 0.99, 0.99))
     frames = [new_leaf(species) for species in range(12)]
     with ThreadPoolExecutor(4) as pool:
         shared = list(pool.map(identifier.identify, frames * 20))

@@ -1,10 +1,6 @@
 """The teacher's graph, and growth beyond the shipped branches."""
 
-import errno
-import os
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -22,7 +18,7 @@ from leafid_trainer.runs.checkpoints import Checkpoints
 from leafid_trainer.teacher import weights
 from leafid_trainer.teacher.dinov2 import INPUT_SIDE, PIXEL_DEVIATION, PIXEL_MEAN, teacher_graph
 from leafid_workflows.synthetic import write_collection
-from tests.helpers import contents, new_leaf, write_video
+from tests.helpers import contents, grow_briefly, json_lines, new_leaf, write_video
 
 
 def plain_dinov2(model, pixels):
@@ -74,25 +70,15 @@ def test_a_hard_collection_gets_shipped_branches_a_learned_one_and_the_teacher(t
     assert not any(np.array_equal(kernel, arrays[0]) for kernel in kernels for arrays in shipped.values() if arrays)
 
 
-def test_a_disk_that_fills_up_during_distillation_changes_nothing(
-    taught_run, hard_leaves, teaching, tmp_path, monkeypatch
+def test_a_run_that_is_cut_off_during_distillation_resumes_to_the_same_bytes(
+    taught_run, hard_leaves, teaching, monkeypatch
 ):
-    # It comes after the teacher's features and the first candidate are kept.
-    save, saved = Checkpoints.save, []
-
-    def failing(self, key, arrays):
-        saved.append(key)
-        if len(saved) == 3:
-            raise OSError(errno.ENOSPC, "No space left on device")
-        save(self, key, arrays)
-
-    monkeypatch.setattr(Checkpoints, "save", failing)
-    with pytest.raises(OSError, match="No space"):
-        leafid_trainer.grow(hard_leaves / "photos", tmp_path, **teaching)
+    saved, save = [], Checkpoints.save
+    monkeypatch.setattr(Checkpoints, "save", lambda self, key, arrays: saved.append(key) or save(self, key, arrays))
     monkeypatch.setattr(weights, "downloaded", None)
-    leafid_trainer.grow(hard_leaves / "photos", tmp_path, resume=True, **teaching)
-    assert contents(tmp_path) == contents(taught_run.folder)
-    assert saved.count(("teacher", 0)) == 1
+    resumed = leafid_trainer.grow(hard_leaves / "photos", hard_leaves / "cut off", resume=True, **teaching)
+    assert contents(resumed.folder) == contents(taught_run.folder)
+    assert [names for names, _ in saved] == [["all stages #1"]]
 
 
 def test_a_retrained_branch_takes_the_place_of_its_original_and_costs_no_more():
@@ -107,15 +93,9 @@ def test_a_retrained_branch_takes_the_place_of_its_original_and_costs_no_more():
 
 
 def test_without_a_network_growth_says_so_and_goes_on(hard_leaves, tmp_path):
-    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
-    code = (
-        "import sys, leafid_trainer; from leafid_trainer.architectures.gcnn import Gcnn;"
-        "Gcnn.next_branches = lambda *_: []; students = Gcnn.students; Gcnn.students = lambda *a: students(*a)[:1];"
-        "print([r['kind'] for r in leafid_trainer.grow(*sys.argv[1:], effort=0.1, min_branches=2).rungs])"
-    )
-    line = [sys.executable, "-c", code, hard_leaves / "photos", tmp_path / "run"]
-    finished = subprocess.run(line, env=offline, capture_output=True, text=True)
-    assert finished.stdout == "['shipped', 'learned']\n", finished.stderr
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
+    finished = grow_briefly(hard_leaves / "photos", tmp_path / "run", offline)
+    assert [rung["kind"] for rung in json_lines(finished)[0]] == ["shipped", "learned"]
     assert all(text in finished.stderr for text in ("could not be downloaded", "without a teacher", " left)"))
 
 

@@ -6,6 +6,8 @@ from PIL import Image
 
 import leafid_trainer
 from leafid import LeafidError
+from leafid.bench.synthetic import draw_leaf
+from leafid.model.locate import box_around
 from leafid_trainer.growth import finishing
 from leafid_trainer.report.summary import summarise
 from leafid_workflows.synthetic import write_collection
@@ -27,7 +29,7 @@ def test_earlier_branches_stay_bit_identical(leaves, tmp_path, arch, count, sett
 def test_an_easy_collection_gets_fewer_branches_than_a_hard_one(tmp_path):
     write_collection(tmp_path / "easy", range(3), 20, variety=0.2)
     write_collection(tmp_path / "hard", range(14), 15, variety=3.5)
-    easy, hard = (leafid_trainer.grow(tmp_path / n, tmp_path / f"{n} run", max_branches=7) for n in ("easy", "hard"))
+    easy, hard = (leafid_trainer.grow(tmp_path / n, tmp_path / f"{n} run", max_branches=3) for n in ("easy", "hard"))
     assert len(easy.branches) < len(hard.branches)
     assert "meets the target" in easy.manifest["stop"]
 
@@ -119,3 +121,17 @@ def test_mistakes_are_named_before_any_work(tmp_path, rows, settings, cause):
     with pytest.raises(LeafidError, match=cause):
         leafid_trainer.grow(tmp_path / "list.csv", tmp_path / "run", **settings)
     assert not (tmp_path / "run").exists()
+
+
+def test_pictures_whose_class_lies_outside_the_box_are_seen_whole(tmp_path):
+    """A few show one leaf, always of the same look, and the sheet's corner tells the classes apart."""
+    for label, colour in enumerate([(200, 30, 30), (30, 30, 200)]):
+        (folder := tmp_path / "data" / str(label)).mkdir(parents=True)
+        for seed in range(20):
+            picture = np.full((300, 900, 3), 200 + 2 * seed, np.uint8)
+            if seed % 5 < 2:
+                picture[:, 300:600] = draw_leaf(0, 50 * label + seed, (300, 300))
+            picture[:, : 10 + seed] = colour
+            Image.fromarray(picture).resize((510, 170)).save(folder / f"{seed}.png")
+    rule = leafid_trainer.grow(tmp_path / "data", tmp_path / "run", max_branches=1).cropping.rule
+    assert box_around(np.full((32, 32), 255, np.uint8), 640, 480, rule) is None

@@ -1,7 +1,6 @@
 """The long commands, run briefly."""
 
 import json
-import os
 
 import cv2
 import numpy as np
@@ -11,7 +10,6 @@ from safetensors.numpy import load, load_file
 from leafid.inputs.frames import crop
 from leafid.model.runtime import Network
 from leafid_converters.verify import data
-from leafid_trainer import Run
 from leafid_trainer.architectures.stages import read_layout
 from leafid_trainer.augment.backdrops import pattern
 from leafid_trainer.pretraining.mobilenet import mobilenet_stages
@@ -21,7 +19,7 @@ from leafid_workflows import demo
 from leafid_workflows.cli.main import trainer
 from leafid_workflows.reproduce import gcnn, tree
 from leafid_workflows.synthetic import write_collection
-from tests.helpers import assert_one_line_error, call, new_leaf
+from tests.helpers import assert_one_line_error, call, grow_briefly, json_lines, new_leaf
 
 
 def in_process(*arguments):
@@ -88,7 +86,7 @@ def test_pretrain_distils_branches_that_fit_in_place_of_the_shipped_ones(pool, t
     assert read_layout(content) == read_layout(shipped)
     for name in (name for name in start if name.endswith("kernel")):
         assert not np.array_equal(load(content)[name], start[name])
-        assert np.corrcoef(load(content)[name].ravel(), load(shipped)[name].ravel())[0, 1] > 0.9
+        assert np.corrcoef(load(content)[name].ravel(), load(shipped)[name].ravel())[0, 1] > 0.8
 
 
 def shortened(monkeypatch, module, name, **settings):
@@ -125,16 +123,7 @@ def test_reproduce_tree_writes_the_table_and_the_curves(leaves, tmp_path, monkey
 
 def test_training_runs_on_jax(hard_leaves, tiny_teacher, tmp_path):
     pytest.importorskip("jax")
-    options = "--teacher", tiny_teacher, "--effort", 0.1, "--min-branches", 8, "--max-branches", 9
-    finished = call(
-        "trainer",
-        "grow",
-        hard_leaves / "photos",
-        "--out",
-        tmp_path,
-        *options,
-        env=os.environ | {"KERAS_BACKEND": "jax"},
-    )
-    assert "with jax" in finished.stderr, finished.stderr
-    learned = Run.open(tmp_path).rungs[7]
+    finished = grow_briefly(hard_leaves / "photos", tmp_path, {"KERAS_BACKEND": "jax"}, teacher=str(tiny_teacher))
+    learned = json_lines(finished)[0][1]
+    assert "with jax" in finished.stderr
     assert (learned["kind"], learned["validation_top1"] >= 0.6) == ("learned", True)

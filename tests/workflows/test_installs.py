@@ -121,7 +121,7 @@ def test_the_old_runtime_with_debians_numpy_gives_the_same_answers(wheel, model,
     scripts = environment(tmp_path / "old", wheel, "tflite-runtime==2.14.0", "numpy==1.24.2")
     uv("pip", "uninstall", "--python", scripts.parent, "ai-edge-litert")
     assert_same_answers([scripts / "leafid"], model, tmp_path)
-    always_up = with_exits(staged_model, tmp_path / "m.tflite", None)
+    always_up = with_exits(staged_model, tmp_path / "m.tflite")
     finished = execute(scripts / "leafid", "identify", tmp_path / "0.jpg", "--model", always_up, "--json")
     assert [(line["label"], line["branches"]) for line in json_lines(finished)] == [(name_of(0), 2)]
     assert "cannot load this model's teacher" in finished.stderr

@@ -14,6 +14,8 @@ from leafid_workflows.synthetic import write_collection
 
 _SPECIES = range(24)
 _VARIETY = 2.5
+# Beyond these, growth would download a teacher and take minutes.
+_SHIPPED_BRANCHES = 7
 _MODULES = {"trainer": "leafid_workflows", "leafid": "leafid"}
 
 
@@ -35,7 +37,7 @@ def run_demo(out: Path) -> None:
         video.write(cv2.cvtColor(draw_leaf(frame // 10, 200, variety=_VARIETY), cv2.COLOR_RGB2BGR))
     video.release()
 
-    _call("trainer", "grow", pictures, "--out", run, "--overwrite")
+    _call("trainer", "grow", pictures, "--out", run, "--overwrite", "--max-branches", _SHIPPED_BRANCHES)
     _call("trainer", "convert", run, "--int8", "--out", ladder)
     _call("leafid", "camera", "--model", ladder / "model.tflite", "--source", clip)
     _call("leafid", "bench", ladder, "--data", pictures)

@@ -96,13 +96,18 @@ def _early_exit(cascade: ModelFile, times: Sequence[Times], scored: Evaluation |
     }
 
 
+def as_camera_frame(path: Path) -> Pixels:
+    """A picture, padded to a camera's frame."""
+    picture = Image.fromarray(read_picture(path).rgb)
+    return np.asarray(ImageOps.pad(picture, FRAME_SIZE, color=picture.getpixel((0, 0))))  # type: ignore[arg-type]
+
+
 def camera_frames(rows: Sequence[Row]) -> list[Pixels]:
-    """Pictures from all through the rows, each padded to a camera's frame."""
+    """Pictures from all through the rows."""
     frames = []
     for row in islice(rows, 0, None, max(1, len(rows) // FRAMES_PER_TURN)):
         with suppress(PictureError):
-            picture = Image.fromarray(read_picture(row.path).rgb)
-            frames.append(np.asarray(ImageOps.pad(picture, FRAME_SIZE, color=picture.getpixel((0, 0)))))  # type: ignore[arg-type]
+            frames.append(as_camera_frame(row.path))
     return frames[:FRAMES_PER_TURN]
 
 

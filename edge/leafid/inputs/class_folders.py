@@ -23,6 +23,9 @@ def _splits_within(parent: Folder) -> list[tuple[Folder, str]]:
     """Each subfolder and the split that it stands for. `leaves-test` is one only beside the likes of `leaves-train`."""
     hints = {split_hinted(folder.path.name) for folder in parent.folders}
     recognise = split_hinted if "train" in hints and len(hints - {""}) > 1 else split_named
+    if [folder.path.name for folder in parent.folders] == [parent.path.name]:
+        # Unpacking often doubles a folder.
+        recognise = split_hinted
     return [(folder, recognise(folder.path.name) or split_named(folder.path.name)) for folder in parent.folders]
 
 

@@ -14,7 +14,7 @@ SHARED_STAGES = 3
 _RETRAINING_RATE = 0.01
 _NEW_BLOCK_RATE = 0.05
 # The two small candidates are shown this share of the crops, up to a number beyond which they gain nothing.
-_SMALL_SHARE, _MOST_FOR_SMALL = 0.2, 24_000
+_SMALL_SHARE, _MOST_FOR_SMALL = 0.125, 24_000
 _SIBLING_KERNELS = (3, 5, 7)
 _SIBLING_WIDTHS = (128, 256)
 

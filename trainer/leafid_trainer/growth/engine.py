@@ -28,8 +28,8 @@ from leafid_trainer.teacher.teacher import Teacher, teacher_work
 
 # Shipped branches are enough where validation shows, with 95 % confidence, at least this accuracy.
 _ENOUGH_ACCURACY = 0.96
-# At an effort of 1, a learned branch sees each picture so often, but no more crops than this in all.
-_EPOCHS, _MOST_CROPS = 30, 24_000
+# At an effort of 1, a learned branch sees each picture so often, or less often where all would give more crops.
+_EPOCHS, _MOST_CROPS = 40, 24_000
 # Each unlabelled picture adds so many crops, and output layers learn from at most so many of those pictures.
 _UNLABELLED_EPOCHS, _MOST_PSEUDO_LABELLED = 8, 10_000
 
@@ -141,7 +141,8 @@ class Engine:
     def _crops(self, pictures: int) -> int:
         """How many a learned branch is shown. It follows the pictures in use, so PSLM saves time."""
         unlabelled = len(self._unlabelled) if self.teacher_graph else 0
-        return round(self.effort * (min(_EPOCHS * pictures, _MOST_CROPS) + _UNLABELLED_EPOCHS * unlabelled))
+        epochs = min(_EPOCHS, _MOST_CROPS / len(self.samples.training))
+        return round(self.effort * (epochs * pictures + _UNLABELLED_EPOCHS * unlabelled))
 
     def _teacher_work(self) -> float:
         return (

@@ -136,7 +136,7 @@ def _shrunk(within: Array, pictures: int, isotropic: float | None) -> Array:
 def _evened(points: Array) -> Array:
     """Prototypes scaled towards their median length. In one or two directions, length is what tells them apart."""
     lengths = np.linalg.norm(points, axis=1, keepdims=True) + 1e-9
-    return np.asarray(points * (np.median(lengths) / lengths) ** max(0, 1 - 2 / points.shape[1]))
+    return np.asarray(points * (np.median(lengths) / lengths) ** max(0, 1 - (2 / points.shape[1]) ** 2))
 
 
 def _directions(means: Array, covariance: Array) -> list[Array]:
