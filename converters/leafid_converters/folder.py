@@ -1,13 +1,14 @@
 """Writes a ladder's folder. It replaces and removes only what a conversion wrote."""
 
-from collections.abc import Mapping
+import shutil
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from leafid.errors import LeafidError
-from leafid.files import swap_files
+from leafid.files import write_together
 from leafid.model.file import MARKER, read_model
-from leafid.model.ladder import RECOMMENDED_FILE, rung_file, rungs_in
+from leafid.model.ladder import RECOMMENDED_FILE, SWAP_FOLDER, rung_file, rungs_in
 
 
 def earlier_ladder(folder: Path) -> list[str]:
@@ -31,3 +32,32 @@ def _is_renamed(path: Path) -> bool:
 def write_ladder(folder: Path, rungs: Mapping[str, bytes], model: bytes) -> None:
     """`model.tflite` leaves first and arrives last, so wherever it stands, its whole ladder stands beside it."""
     swap_files(folder, earlier_ladder(folder), {**rungs, RECOMMENDED_FILE: model})
+
+
+def swap_files(folder: Path, old: Sequence[str], new: Mapping[str, bytes]) -> None:
+    """Replace one set of a folder's files with another, so that no moment shows files of both.
+
+    Old files leave in their order, and new ones arrive in theirs. Any error puts the old set back. After a kill or a
+    power cut, what has left lies in `SWAP_FOLDER`.
+    """
+    swap = folder / SWAP_FOLDER
+    leaving, arriving = swap / "old", swap / "new"
+    for staging in (leaving, arriving):
+        staging.mkdir(parents=True, exist_ok=True)
+    moves = [(folder / name, leaving / name) for name in old] + [(arriving / name, folder / name) for name in new]
+    begun: list[tuple[Path, Path]] = []
+    try:
+        write_together({arriving / name: content for name, content in new.items()})
+        for source, target in moves:
+            begun.append((source, target))
+            source.replace(target)
+    except BaseException:
+        for source, target in reversed(begun):
+            if not source.exists():
+                target.replace(source)
+        shutil.rmtree(arriving)
+        with suppress(OSError):
+            leaving.rmdir()
+            swap.rmdir()
+        raise
+    shutil.rmtree(swap)

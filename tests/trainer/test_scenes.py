@@ -23,7 +23,7 @@ def test_nothing_is_cut_from_clutter_or_from_a_blank_sheet():
     assert cut_out(np.full((200, 200, 3), 240, np.uint8)) is None
 
 
-def test_restaging_varies_pose_and_backdrop():
+def test_augmentation_varies_pose_and_backdrop():
     scenes = [augment(LEAF, cut_out(LEAF), np.random.default_rng(seed), Scene()) for seed in range(60)]
     corners = np.array([cv2.cvtColor(frame[:1, :1], cv2.COLOR_RGB2HSV)[0, 0] for frame, _ in scenes])
     assert len(set(corners[corners[:, 1] > 60, 0] // 30)) >= 5

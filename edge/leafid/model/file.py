@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from leafid.errors import LeafidError
-from leafid.files import SWAP_FOLDER
+from leafid.model.ladder import SWAP_FOLDER
 from leafid.model.locate import CropRule
 
 FORMAT_VERSION = 2

@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from leafid.errors import LeafidError
-from leafid.files import SWAP_FOLDER
 
 RECOMMENDED_FILE = "model.tflite"
+SWAP_FOLDER = ".swap"
+"""It exists while one ladder replaces another."""
 STARTER_MODEL = Path(__file__).parents[1] / "data" / "starter.tflite"
 
 

@@ -31,6 +31,11 @@ class Student:
     """How many it is shown."""
     rate: float
 
+    @property
+    def sources(self) -> set[str]:
+        """The frozen maps that the learning nodes read."""
+        return {name for node in self.branch.nodes if node.name in self.trained for name in node.inputs} - self.trained
+
 
 class Architecture(ABC):
     """Its first network, its next branch, and how that is trained. The engine does the rest."""

@@ -32,6 +32,8 @@ def training_rows(data: Path, out: Path, unlabelled: Path | None, known: Sequenc
     rows = [row for row in rows if row.label not in answers]
     _check(data, rows, known)
     _say_what_looks_set_aside(data, rows, tested)
+    if untrained := sorted({row.label for row in tested} - {row.label for row in rows} - answers - set(known)):
+        say(f"Not learning {len(untrained)} species that have only test pictures: {listed(untrained)}")
     return rows, _unlabelled_rows(unlabelled, out, tested) if unlabelled else []
 
 
@@ -61,8 +63,6 @@ def _say_what_looks_set_aside(data: Path, rows: Sequence[Row], tested: Sequence[
         )
     if twins := [str(path) for path in _twins([row.path for row in rows], [row.path for row in tested])]:
         say(f"{len(twins)} training picture(s) are test pictures too, so `eval` will not count them: {listed(twins)}")
-    if untrained := sorted({row.label for row in tested} - {row.label for row in rows}):
-        say(f"Not learning {len(untrained)} species that have only test pictures: {listed(untrained)}")
 
 
 def _twins(paths: Iterable[Path], others: Iterable[Path]) -> list[Path]:

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from leafid.messages import percent, say
-from leafid_trainer.architectures.base import Architecture, Student
+from leafid_trainer.architectures.base import Architecture
 from leafid_trainer.growth import algorithms
-from leafid_trainer.growth.distilled import DistilledBranch, Lesson, crop_work
+from leafid_trainer.growth.budget import Budget
+from leafid_trainer.growth.distilled import DistilledBranch, Lesson
 from leafid_trainer.growth.history import History
 from leafid_trainer.growth.network import BranchTrainer, GrowingNetwork, Growth, Outcome, Trained
 from leafid_trainer.growth.paper_branches import BackpropBranches, as_trained
@@ -18,20 +19,16 @@ from leafid_trainer.learning.feature_cache import FeatureCache
 from leafid_trainer.learning.fitting import LayerFitter, Validation
 from leafid_trainer.learning.metrics import accuracy_interval, squared_errors, surely_worse
 from leafid_trainer.learning.task import Task
-from leafid_trainer.networks.building import shapes, work_of
 from leafid_trainer.networks.graph import Branch, all_nodes
 from leafid_trainer.options import GrowthConfig
-from leafid_trainer.progress import CROP_WORK
 from leafid_trainer.runs.checkpoints import Checkpoints
 from leafid_trainer.teacher.features import NAME as TEACHER
-from leafid_trainer.teacher.teacher import Teacher, teacher_work
+from leafid_trainer.teacher.teacher import Teacher
 
 # Shipped branches are enough where validation shows, with 95 % confidence, at least this accuracy.
 _ENOUGH_ACCURACY = 0.96
-# At an effort of 1, a learned branch sees each picture so often, or less often where all would give more crops.
-_EPOCHS, _MOST_CROPS = 40, 24_000
-# Each unlabelled picture adds so many crops, and output layers learn from at most so many of those pictures.
-_UNLABELLED_EPOCHS, _MOST_PSEUDO_LABELLED = 8, 10_000
+# Output layers learn from at most so many unlabelled pictures.
+_MOST_PSEUDO_LABELLED = 10_000
 
 Offered = tuple[Sequence[Branch], BranchTrainer | Trained]
 
@@ -53,6 +50,8 @@ class Engine:
         self._labelled_task = self.task
         self._unlabelled = np.arange(len(self.task.labels), len(self.cache.examples.store.entries))
         self.pseudo_labelled = self._unlabelled[:0]
+        counts = len(self.task.labels), len(self.samples.training), len(self._unlabelled)
+        self._budget = Budget(self.effort, *counts, bool(self.teacher_graph), self.cache)
         self.teacher_rung: Validation | None = None
 
     @cached_property
@@ -76,10 +75,12 @@ class Engine:
         room = replace(config, max_branches=config.max_branches - bool(self.teacher_graph))
         if (forced or self._falls_short(config)) and len(self.history.top.branches) < room.max_branches:
             stop = self._grow_learned(room)
+        elif len(self._unlabelled) or self.effort != 1:
+            say(f"No branch is learned, so --effort and --unlabelled add nothing to the branches: {stop}")
+        self._progress.expect(0)
         count = len(self.history.top.branches)
         if (count < limits.min_branches or self._falls_short(limits)) and count < limits.max_branches:
             stop = self._add_teacher() or stop
-        self._progress.expect(0)
         return stop
 
     def _falls_short(self, config: GrowthConfig) -> bool:
@@ -93,16 +94,11 @@ class Engine:
     def _grow_by_backprop(self, inherited: Sequence[Branch], config: GrowthConfig) -> str:
         architecture = self.architecture
         targets = self.teacher.targets(self.samples.training) if architecture.has_teacher and self.teacher else None
-        self._progress.expect(0)
 
         def offer(now: Outcome) -> list[Offered]:
+            trainer = partial(BackpropBranches, architecture, self.task, now.trained.cache, now.branches)
             return [
-                (
-                    [each],
-                    BackpropBranches(
-                        architecture, self.task, now.trained.cache, now.branches, [each], targets, now.trained.dense
-                    ),
-                )
+                ([each], trainer([each], targets, now.trained.dense))
                 for each in architecture.next_branches(now.branches)
             ]
 
@@ -120,15 +116,15 @@ class Engine:
         architecture, cache = self.architecture, self.cache
         known = list({branch.name: branch for branch in (*architecture.shipped(), *inherited)}.values())
         nodes, names = all_nodes(known), [branch.output for branch in known]
-        students = architecture.students(known, self._crops(len(self.samples.training)))
+        students = architecture.students(known, self._budget.crops(len(self.samples.training)))
         goes_on = config.max_branches > len(architecture.shipped())
-        crops = len(self.task.labels) * cache.copies
         # With the maps that learned branches start from at hand, trying one takes a fraction of the time.
         fit_in_memory = len(cache.examples.store.entries) * cache.copies <= architecture.most_crops
-        sources = _sources(students[:1]) & {node.name for node in nodes} if goes_on and fit_in_memory else set()
+        sources = (
+            students[0].sources & {node.name for node in nodes} if students and goes_on and fit_in_memory else set()
+        )
         cache.add(nodes, [*names, *sorted(sources)])
-        work = crops * (work_of(nodes, shapes(nodes, architecture.input_side)) + CROP_WORK)
-        self._progress.expect(work + goes_on * (self._teacher_work() + self._work_of(students)))
+        self._progress.expect(self._budget.shipped_work(nodes) + goes_on * self._budget.learned_work(students))
         fitter = LayerFitter(self.task, cache, names, architecture.discriminant)
 
         def offer(now: Outcome) -> list[Offered]:
@@ -138,33 +134,9 @@ class Engine:
         network = GrowingNetwork(self._growth(offer), [], first, Trained(first, cache, fitter))
         return algorithms.grow([network], self.samples, config, self.history)
 
-    def _crops(self, pictures: int) -> int:
-        """How many a learned branch is shown. It follows the pictures in use, so PSLM saves time."""
-        unlabelled = len(self._unlabelled) if self.teacher_graph else 0
-        epochs = min(_EPOCHS, _MOST_CROPS / len(self.samples.training))
-        return round(self.effort * (epochs * pictures + _UNLABELLED_EPOCHS * unlabelled))
-
-    def _teacher_work(self) -> float:
-        return (
-            teacher_work(len(self._labelled_task.labels), len(self._unlabelled), self.effort)
-            if self.teacher_graph
-            else 0
-        )
-
-    def _work_of(self, students: Sequence[Student]) -> float:
-        crops, work = len(self.cache.examples.store.entries) * self.cache.copies, 0.0
-        for student in students:
-            nodes = student.branch.nodes
-            learning = [node for node in nodes if node.name in student.trained]
-            # One that starts from maps which are not at hand needs the crops again.
-            at_hand = _sources([student]) <= set(self.cache.banks)
-            looking = work_of(learning if at_hand else nodes, shapes(nodes, self.architecture.input_side))
-            work += student.crops * crop_work(student) + crops * (looking + CROP_WORK * (not at_hand))
-        return work
-
     def _grow_learned(self, config: GrowthConfig) -> str:
-        students = self.architecture.students(self.history.top.branches, self._crops(len(self.samples.in_use)))
-        self._progress.expect(self._teacher_work() + self._work_of(students))
+        students = self.architecture.students(self.history.top.branches, self._budget.crops(len(self.samples.in_use)))
+        self._progress.expect(self._budget.learned_work(students))
         self._progress.say(
             f"Shipped branches reach {percent(self.history.top.validation.top1)}; learning from the pictures"
         )
@@ -213,15 +185,3 @@ class Engine:
         if set(names) <= set(top.trained.fitter.names) and top.trained.fitter.task is self.task:
             return top.trained.fitter
         return LayerFitter(self.task, top.trained.cache, names, self.architecture.discriminant)
-
-
-def _sources(students: Sequence[Student]) -> set[str]:
-    """The frozen maps that the learning nodes read."""
-    return {
-        name
-        for student in students
-        for node in student.branch.nodes
-        if node.name in student.trained
-        for name in node.inputs
-        if name not in student.trained
-    }

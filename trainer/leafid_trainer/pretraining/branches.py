@@ -81,7 +81,7 @@ def _teacher_targets(specimens: Sequence[Specimen], teacher: bytes) -> Array:
     def look(specimen: Specimen) -> Array:
         box = _true_box(specimen.blade, specimen.picture.shape, _TEACHER_RULE)
         shown = crop(_on_plain_sheet(specimen, 255), box, INPUT_SIDE)
-        return np.asarray(network()(shown) + network()(cv2.flip(shown, -1))) / 2
+        return np.asarray((network()(shown) + network()(cv2.flip(shown, -1))) / 2)
 
     features = tqdm(in_parallel(look, specimens), "Asking the teacher", len(specimens), disable=None)
     return feature_targets(np.stack(list(features)), slice(None))

@@ -52,11 +52,11 @@ class Summary(TypedDict):
 def cautions(run: Run) -> list[str]:
     """What to know before trusting the run's figures."""
     manifest, found = run.manifest, []
-    judged, top1 = manifest["pictures"]["judged"], run.rungs[-1]["validation_top1"]
-    low, high = accuracy_interval(top1, judged)
+    scored_count, top1 = manifest["pictures"]["judged"], run.rungs[-1]["validation_top1"]
+    low, high = accuracy_interval(top1, scored_count)
     if high - low > _WIDE_INTERVAL:
         found.append(
-            f"the estimate rests on {judged} validation picture(s) and means little: "
+            f"the estimate rests on {scored_count} validation picture(s) and means little: "
             f"the true accuracy may lie anywhere from {percent(low)} to {percent(high)}"
         )
     flattered = manifest["single_group_species"]

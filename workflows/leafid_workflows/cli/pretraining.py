@@ -1,5 +1,6 @@
 """`trainer pretrain`."""
 
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -7,7 +8,8 @@ from typing import TYPE_CHECKING
 import click
 
 from leafid.cli.common import PATH
-from leafid.files import check_writable, write_atomically
+from leafid.errors import LeafidError
+from leafid.files import write_atomically
 from leafid_trainer.networks.backend import load_keras, load_tensorflow_keras, require_training_extra
 from leafid_trainer.options import DEFAULT_TEACHER
 
@@ -25,10 +27,18 @@ def pretrain() -> None:
     """Train the weights that ship with leafid, on the rows that are test rows in none of the COLLECTIONS."""
 
 
+def _check_writable(path: Path) -> None:
+    """Make a file's folder, and fail now if the file could not be written after long work."""
+    if path.is_dir():
+        raise LeafidError(f"{path} is a folder: give the name of a file")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=path.parent).close()
+
+
 def _prepared(collections: Sequence[Path], backgrounds: Path, out: Path) -> tuple[list["Specimen"], list["Pixels"]]:
     """The leaves and the background photos, once it is clear that the result can be written."""
     require_training_extra()
-    check_writable(out)
+    _check_writable(out)
     from leafid_trainer.pretraining import pool
 
     rows, photos = pool.shared_rows(collections), pool.read_photos(backgrounds)

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from leafid import Identifier, LeafidError
-from leafid.files import swap_files
 from leafid.model.ladder import ladder_paths
+from leafid_converters.folder import swap_files
 
 OLD = {"model.tflite": b"old", "branches-01.tflite": b"old", "branches-02.tflite": b"old"}
 NEW = {"branches-01.tflite": b"new", "model.tflite": b"new"}
