@@ -86,7 +86,7 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file() and path.name != ".lock"}
 
 
-def grow_briefly(photos, out, environment, start="", **options):
+def grow_briefly(photos, out, environment, **options):
     """In a process of its own: one shipped branch, and the quickest learned one. It prints the rungs as JSON."""
     code = (
         "import json, sys, leafid_trainer; from leafid_trainer.architectures.gcnn import Gcnn;"
@@ -94,7 +94,7 @@ def grow_briefly(photos, out, environment, start="", **options):
         "students = Gcnn.students; Gcnn.students = lambda *given: students(*given)[:1];"
         f"print(json.dumps(leafid_trainer.grow(*sys.argv[1:], effort=0.3, min_branches=2, **{options!r}).rungs))"
     )
-    line = [sys.executable, "-c", start + code, photos, out]
+    line = [sys.executable, "-c", code, photos, out]
     return subprocess.run(line, env=os.environ | environment, capture_output=True, text=True)
 
 

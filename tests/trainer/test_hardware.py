@@ -3,7 +3,6 @@ import subprocess
 import sys
 
 from leafid_trainer.networks import hardware
-from tests.helpers import grow_briefly, json_lines
 
 TWO_DEVICES = """
 import sys
@@ -29,14 +28,6 @@ print(replicas, curve[-1]["loss"] < 0.9 * curve[0]["loss"])
 def test_back_propagation_spreads_over_two_devices(leaves, tmp_path):
     finished = subprocess.run([sys.executable, "-c", TWO_DEVICES, leaves, tmp_path], capture_output=True, text=True)
     assert finished.stdout == "{2} True\n", finished.stderr
-
-
-def test_a_branch_is_distilled_over_two_devices(hard_leaves, tmp_path):
-    start = TWO_DEVICES.partition("import leafid_trainer")[0]
-    finished = grow_briefly(hard_leaves / "photos", tmp_path, {}, start, teacher=False)
-    assert [(rung["kind"], rung["validation_top1"] >= 0.6) for rung in json_lines(finished)[0][1:]] == [
-        ("learned", True)
-    ]
 
 
 def test_an_unused_nvidia_card_is_named_with_the_mend(tmp_path, monkeypatch):

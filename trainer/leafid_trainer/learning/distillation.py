@@ -22,7 +22,6 @@ from leafid.parallel import in_parallel
 from leafid_trainer.learning.keras_training import annealed_rate, restore_variables, save_variables
 from leafid_trainer.networks.building import build
 from leafid_trainer.networks.graph import PIXELS, Array, Node
-from leafid_trainer.networks.hardware import distribution_scope
 
 TEACHER_WEIGHT = 2.0
 TARGET_WIDTH = 192
@@ -82,7 +81,10 @@ def _rate_scale(weights: Array) -> Array:
 
 
 class Distillation:
-    """One training, of a set number of batches. Batch n depends on n alone, so it can be taken up anywhere."""
+    """One training, of a set number of batches. Batch n depends on n alone, so it can be taken up anywhere.
+
+    It uses one device: a second GPU would only wait for the processor to draw the batches.
+    """
 
     def __init__(
         self,
@@ -101,29 +103,27 @@ class Distillation:
         probed = list(in_parallel(batch, range(min(_PROBED_BATCHES, batches))))
         shape = {PIXELS: probed[0].pixels.shape[1:]}
         frozen = [replace(node, constant=node.name not in trained) for node in nodes]
-        with distribution_scope():
-            self._body = build(keras, frozen, shape, [*features, *anchored])
+        self._body = build(keras, frozen, shape, [*features, *anchored])
         found = [keras.tree.flatten(self._body.predict_on_batch([each.pixels]))[: len(features)] for each in probed]
         first = np.concatenate([np.concatenate(maps, axis=-1)[:, 0, 0] for maps in found])
         # A tenth of the usual deviation keeps a map that never fires from being amplified.
         mean, deviation = first.mean(axis=0), first.std(axis=0) + 0.1 * first.std(axis=0).mean() + 1e-6
         losses: dict[str, Any] = {"species": _cross_entropy, "teacher": imitation_loss, "drift": lambda _, drift: drift}
-        with distribution_scope():
-            inputs, maps = list(self._body.inputs), self._body.outputs
-            joined = ops.squeeze(ops.concatenate(maps[: len(features)], -1), (1, 2))
-            standardised, outputs = keras.layers.Dropout(_DROPOUT)((joined - mean) / deviation), {}
-            for name in probed[0].targets:
-                wanted = np.concatenate([each.targets[name] for each in probed])
-                outputs[name] = (head := keras.layers.Dense(wanted.shape[1], name=name))(standardised)
-                head.kernel.assign(_HEAD_GAINS[name] * _ridge((first - mean) / deviation, wanted))
-            if anchored:
-                inputs.append(keras.Input(shape[PIXELS]))
-                former = build(keras, [replace(node, constant=True) for node in nodes], shape, anchored)
-                outputs["drift"] = _drift(maps[len(features) :], keras.tree.flatten(former([inputs[1]])))
-            self._model = keras.Model(inputs, outputs)
-            scales = [_rate_scale(ops.convert_to_numpy(each)) for each in self._model.trainable_variables]
-            self._model.compile(_RelativeAdam(scales), {name: losses[name] for name in outputs})
-            self._model.optimizer.build(self._model.trainable_variables)
+        inputs, maps = list(self._body.inputs), self._body.outputs
+        joined = ops.squeeze(ops.concatenate(maps[: len(features)], -1), (1, 2))
+        standardised, outputs = keras.layers.Dropout(_DROPOUT)((joined - mean) / deviation), {}
+        for name in probed[0].targets:
+            wanted = np.concatenate([each.targets[name] for each in probed])
+            outputs[name] = (head := keras.layers.Dense(wanted.shape[1], name=name))(standardised)
+            head.kernel.assign(_HEAD_GAINS[name] * _ridge((first - mean) / deviation, wanted))
+        if anchored:
+            inputs.append(keras.Input(shape[PIXELS]))
+            former = build(keras, [replace(node, constant=True) for node in nodes], shape, anchored)
+            outputs["drift"] = _drift(maps[len(features) :], keras.tree.flatten(former([inputs[1]])))
+        self._model = keras.Model(inputs, outputs)
+        scales = [_rate_scale(ops.convert_to_numpy(each)) for each in self._model.trainable_variables]
+        self._model.compile(_RelativeAdam(scales), {name: losses[name] for name in outputs})
+        self._model.optimizer.build(self._model.trainable_variables)
 
     def train(self, numbers: range, after_batch: Callable[[], object]) -> float:
         """Train on the next batches, and give their mean loss."""
