@@ -50,6 +50,7 @@ def test_lists_as_spreadsheets_save_them(tmp_path, text):
         ('path,label\na.jpg,"Oak\nb.jpg,Ash\n', "unclosed quote"),
         ("path,label,label\na.jpg,Oak,Ash\n", "two columns"),
         ("path,label\n", "no labelled pictures"),
+        ("path,label,use\na.jpg,Oak,learn\nb.jpg,Oak,learn\nc.jpg,Oak,test\n", "column use is 'learn'"),
         ("path,class,species\na.jpg,1,Oak\n", "two columns"),
         ("path,label,set\na.jpg,Oak,train\nb.jpg,Oak,test\nc.jpg,Oak,tset\n", "'tset'"),
         ("path,label\na.jpg,Érable\n".encode("cp1252"), "CSV UTF-8"),

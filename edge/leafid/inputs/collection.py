@@ -9,7 +9,7 @@ from leafid.errors import LeafidError
 from leafid.inputs.class_folders import read_class_folders
 from leafid.inputs.folders import scan
 from leafid.inputs.imageclef import read_imageclef
-from leafid.inputs.names import name_key, spellings
+from leafid.inputs.names import spellings
 from leafid.inputs.picture_list import read_picture_list
 from leafid.inputs.row import Row
 
@@ -28,8 +28,8 @@ def read_collection(data: str | Path, ignored: Sequence[Path] = ()) -> list[Row]
         rows = read_picture_list(data)
     if not rows:
         raise LeafidError(f"{data} has no labelled pictures: give a folder for each species, or a list with rows")
-    plants: dict[str, str] = {}
-    return [replace(row, group=plants.setdefault(name_key(row.group), row.group)) for row in spelled_like((), rows)]
+    groups, kinds = spellings(row.group for row in rows), spellings(row.kind for row in rows)
+    return [replace(row, group=groups[row.group], kind=kinds[row.kind]) for row in spelled_like((), rows)]
 
 
 def spelled_like(species: Iterable[str], rows: Sequence[Row]) -> list[Row]:

@@ -23,6 +23,7 @@ _OTHER_HEADINGS = {
     "group": "",
     "kind": "",
 }
+_MOST_SPLITS = 4
 _YES, _NO = {"1", "1.0", "true", "yes", "y", "x"}, {"0", "0.0", "false", "no", "n", ""}
 
 Record = tuple[int, list[str]]
@@ -115,7 +116,8 @@ def _split_marks(path: Path, heading: str, records: Sequence[Record], column: in
     """Each row's split, where a column under another heading holds split names or ticks. Otherwise empty."""
     values = [cells[column].casefold() for _, cells in records]
     filled = [value for value in values if value]
-    if 2 * sum(bool(split_named(value)) for value in filled) > len(filled):
+    named = list(map(split_named, filled))
+    if 2 * sum(map(bool, named)) > len(filled) or ("test" in named and len(set(filled)) <= _MOST_SPLITS):
         return _split_words(path, heading, records, column)
     if (ticked := split_named(heading)) and _YES & set(values) and set(values) <= _YES | _NO:
         return [ticked if value in _YES else "test" if ticked == "train" else "train" for value in values]
