@@ -87,6 +87,8 @@ class DiscriminantConfig:
     """The most looks of one species that the layer tells apart. With one, it is linear."""
     equal_lengths: bool = False
     """Compare prototypes by direction. By distance a rare species seldom wins: the mean of a few lies far out."""
+    plant_weight: float = 3.0
+    """w: how much the differences between a species' plants count."""
     isotropic_shrinkage: float | None = None
     """For features that share one scale: a fixed λ, towards their mean variance."""
 

@@ -2,7 +2,7 @@
 
 With m_k the mean of species k's features, and W their covariance within species,
 
-    W = cov(crops) + cov(pictures' means) + 3 · cov(plants' means),      each about the species' mean
+    W = cov(crops) + cov(pictures' means) + w · cov(plants' means),      each about the species' mean
     S = (1 - λ) · W + λ · diag(W),                                       or λ times the mean variance
 
 features are whitened by S, centred, and projected onto the span of the m_k. A point e there has the logit
@@ -29,7 +29,6 @@ _SPARE_DIRECTIONS = 24
 _LEAST_SHRINKAGE, _SHRINKAGE_RANGE, _FEATURES_A_PICTURE = 0.01, 0.3, 20
 # Added to each variance in the shrinkage target, as a share of their mean, so that a dead feature is not amplified.
 _VARIANCE_FLOOR = 0.01
-_PLANT_WEIGHT = 3.0
 # A plant with fewer pictures has a noisy mean, and counts less.
 _PICTURES_THAT_SHOW_A_PLANT = 5
 # Features are rounded to multiples of one over this.
@@ -97,7 +96,7 @@ class Discriminants:
         if len(seen := np.flatnonzero(self._known & (sizes > 0))):
             offsets = plant_sums[seen] / sizes[seen, None] - means[self._species_of_plant[seen]]
             offsets *= np.sqrt(np.minimum(1, sizes[seen, None] / _PICTURES_THAT_SHOW_A_PLANT))
-            within += _PLANT_WEIGHT * offsets.T @ offsets / len(seen)
+            within += self._config.plant_weight * offsets.T @ offsets / len(seen)
         centre, prototypes = means.mean(axis=0), self._config.prototypes
         apart, spare = _directions(means - centre, _shrunk(within, len(pictures), self._config.isotropic_shrinkage))
         points = (means - centre) @ apart
