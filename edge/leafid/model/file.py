@@ -36,7 +36,7 @@ class Stage:
     validation_top1: float
     """Of its rung, on all validation pictures."""
     exit_from: float | None = None
-    """It answers where its greatest output reaches this and is not "unknown". With None, only as the last stage."""
+    """It answers where its greatest output reaches this, and "unknown" is far. With None, only if last."""
     validation_share: float = 1.0
     """The share of validation pictures that it answered."""
     teacher: str | None = None

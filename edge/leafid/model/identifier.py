@@ -16,6 +16,8 @@ from leafid.model.locate import Cropper
 from leafid.model.runtime import Network, UnsupportedGraph, runtime_name
 
 CANDIDATES = 5
+# A quick stage is the worse judge of what it has never seen, so it answers only far from "unknown".
+_MOST_UNKNOWN = 0.02
 Verdict = Literal["named", "unknown", "no leaf"]
 
 
@@ -58,8 +60,8 @@ class Prediction(NamedTuple):
 
 
 def exits(output: NDArray[Any], exit_from: float | None) -> Any:
-    """Whether a stage is sure enough to answer, for one output or many. A later one may know an "unknown" leaf."""
-    return (output.max(axis=-1) >= (exit_from or 2.0)) & (output[..., -2] < 0.5)
+    """Whether a stage is sure enough to answer, for one output or many."""
+    return (output.max(axis=-1) >= (exit_from or 2.0)) & (output[..., -2] < _MOST_UNKNOWN)
 
 
 class Identifier:

@@ -33,7 +33,8 @@ def students_of(sharp: Sequence[Branch], grown: Sequence[Branch], crops: int) ->
     late, deep, siblings = (f"{kind} #{number}" for kind in ("late stages", "all stages", "sibling kernels"))
     earlier = [branch.name for branch in active(grown)]
     before_late = (*(stage.name for stage in sharp[SHARED_STAGES:]), *(n for n in earlier if n.startswith("late")))
-    before_deep = (*(name for name in earlier if name.startswith(("sharp", "late", "all"))), late)
+    # The small candidates read stage 3, which would have to run beside its retrained copy.
+    before_deep = (*(name for name in earlier if name.startswith(("sharp", "late", "sibling", "all"))), late, siblings)
     few = min(round(_SMALL_SHARE * crops), _MOST_FOR_SMALL)
     return [
         _retrained(late, sharp, SHARED_STAGES, SHARED_STAGES, before_late, few),
