@@ -1,4 +1,4 @@
-"""What int8 costs the papers' architectures on test rows. `accuracy` has the default one. Schedules are short."""
+"""What int8 costs the papers' architectures on test rows. Schedules are short."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Accuracy, rejection and calibration of the default int8 models, on test rows."""
+"""The default int8 models on things that they never learned, on shaky video, and from a few pictures."""
 
 from collections import Counter, defaultdict
 from dataclasses import replace
@@ -8,23 +8,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from benchmarks.common import folders, int8_model, scored, trained, write_list
+from benchmarks.common import arguments, int8_model, scored, trained, write_list
 from leafid import Identifier, SteadyIdentifier
 from leafid.bench.evaluation import evaluate, figures_table
-from leafid.inputs.collection import read_collection, rows_to_score
+from leafid.inputs.collection import read_collection
 from leafid.inputs.folders import find_pictures
 from leafid.inputs.frames import Pixels
 from leafid.inputs.pictures import read_picture
-from leafid.messages import percent, table
-from leafid.model.ladder import ladder_paths
-from leafid_converters import convert
-
-
-def ladder_table(int8: Path, float32: Path, collection: Path) -> str:
-    figures = evaluate([*ladder_paths(float32), *ladder_paths(int8)], rows_to_score(read_collection(collection)))
-    count = len(figures) // 2
-    rows = [[n + 1, percent(figures[n]["top1"]), percent(figures[count + n]["top1"])] for n in range(count)]
-    return table(["branches", "float32", "int8"], rows)
+from leafid.model.ladder import STARTER_MODEL
 
 
 def few_shot_list(folder: Path, count: int, path: Path) -> Path:
@@ -59,26 +50,29 @@ def hand_held(model: Path, frames: list[Pixels]) -> str:
 
 
 def main() -> None:
-    data, work = folders(__doc__)
-    swedish = [few_shot_list(data / "swedish", count, work / f"swedish{count}.csv") for count in (3, 10)]
+    data, work, parts = arguments(__doc__, ["paper40", "starter", "swedish"])
     things = [read_picture(path).rgb for path in find_pictures(data / "not-leaves")]
-    for collection in [data / "paper40.csv", data / "new-plants.csv", data / "field.csv", *swedish]:
-        run = trained(collection, work)
-        model = int8_model(run)
-        identifier, figures = Identifier(model), scored(model, collection)
-        print(f"\n{collection.name}: {identifier.settings.branches} of {len(run.rungs)} branches")
-        print(figures_table(figures))
-        print(f"calibration error {figures['calibration_error']:.3f}")
-        print("not-leaves:", dict(Counter(identifier.identify(thing).verdict for thing in things)))
-        if collection.stem != "field":
-            if not (run.folder / "float32" / model.name).exists():
-                convert(run, run.folder / "float32")
-            print(ladder_table(model.parent, run.folder / "float32", collection))
-        if collection.stem == "paper40":
-            print("frames.csv:", figures_table(scored(model, data / "frames.csv")), sep="\n")
-            print(hand_held(model, [read_picture(path).rgb for path in find_pictures(data / "frames")[:100]]))
-            others = [row for row in read_collection(data / "new-plants.csv") if row.label not in run.species]
-            print("the other species of new-plants.csv:", figures_table(evaluate([model], others)[0]), sep="\n")
+
+    def refusals(model: Path) -> dict[str, int]:
+        identifier = Identifier(model)
+        return dict(Counter(identifier.identify(thing).verdict for thing in things))
+
+    if "paper40" in parts:
+        run = trained(data / "paper40.csv", work)
+        model, others = (
+            int8_model(run),
+            [r for r in read_collection(data / "new-plants.csv") if r.label not in run.species],
+        )
+        print("paper40 on not-leaves:", refusals(model))
+        print("on the other species of new-plants.csv:", figures_table(evaluate([model], others)[0]), sep="\n")
+        print(hand_held(model, [read_picture(path).rgb for path in find_pictures(data / "frames")[:100]]))
+    if "starter" in parts:
+        print("the starter model on not-leaves:", refusals(STARTER_MODEL))
+        for name in ("field.csv", "other-camera.csv"):
+            print(name, figures_table(scored(STARTER_MODEL, data / name)), sep="\n")
+    for count in (3, 10) if "swedish" in parts else ():
+        collection = few_shot_list(data / "swedish", count, work / f"swedish{count}.csv")
+        print(collection.name, figures_table(scored(int8_model(trained(collection, work)), collection)), sep="\n")
 
 
 if __name__ == "__main__":
