@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from leafid.model.file import ModelFile
-from leafid.model.identifier import exits
+from leafid.model.file import ModelFile, Stage
 from leafid_converters.verify.comparison import ConvertedRung
 from leafid_trainer.learning.metrics import surely_worse
 from leafid_trainer.networks.graph import Array
@@ -19,7 +18,12 @@ _TOLERATED_LOSS = 0.002
 _STAGE_OVERHEAD = 8e6
 # A quick stage makes the file larger and the slowest frames slower, so it must save this share of the mean time.
 _LEAST_SAVING = 0.1
+# Validation shows no other species, so a stage answers only frames as familiar as this share of its pictures are.
+_FAMILIAR_SHARE = 0.8
+_NEGLIGIBLE_UNKNOWN = 1e-4
 _QUICK_GRAPH = "quick.tflite"
+
+Chain = list[tuple[ConvertedRung, Stage]]
 
 
 def best_student(rungs: Sequence[ConvertedRung]) -> ConvertedRung:
@@ -32,50 +36,48 @@ def with_early_exit(students: Sequence[ConvertedRung], teacher: ConvertedRung | 
     """The best student, with the teacher behind it if given, and before it the rung that saves most time, if any."""
     main = best_student(students)
     upper = [main, *filter(None, [teacher])]
-    plain = [(main, _threshold(main, upper[1:]) if teacher else None), *((each, None) for each in upper[1:])]
-    options = [
-        [(quick, threshold), *plain]
-        for quick in students
-        if quick.branches < main.branches and (threshold := _threshold(quick, upper))
-    ]
+    plain: Chain = [(rung, _stage(rung, upper[index + 1 :])) for index, rung in enumerate(upper)]
+    quick = [(rung, _stage(rung, upper)) for rung in students if rung.branches < main.branches]
+    options = [[(rung, replace(stage, graph=_QUICK_GRAPH)), *plain] for rung, stage in quick if stage.exit_from]
     chain = min(options, key=_mean_work, default=plain)
     chain = chain if _mean_work(chain) <= (1 - _LEAST_SAVING) * _mean_work(plain) else plain
     if len(chain) == 1:
         return main.model
 
-    leaving = [each[:, 0] for each in _leaving(chain)]
-    right = sum(np.sum(here & rung.comparison.after[:, 0]) for (rung, _), here in zip(chain, leaving, strict=True))
-    top, stages = upper[-1].model, []
-    for (rung, threshold), here in zip(chain, leaving, strict=True):
-        stage = replace(rung.model.settings.all_stages[-1], exit_from=threshold, validation_share=float(here.mean()))
-        stages.append(stage if rung.branches >= main.branches else replace(stage, graph=_QUICK_GRAPH))
-    quick_graph = {_QUICK_GRAPH: chain[0][0].model.graph} if chain is not plain else {}
-    settings = replace(top.settings, stages=tuple(stages), validation_top1=float(right / len(leaving[0])))
+    leaving = [(rung, stage, here[:, 0]) for (rung, stage), here in zip(chain, _leaving(chain), strict=True)]
+    stages = tuple(replace(stage, validation_share=float(here.mean())) for _, stage, here in leaving)
+    top1 = float(sum(np.mean(here & rung.comparison.after[:, 0]) for rung, _, here in leaving))
+    top, quick_graph = upper[-1].model, {_QUICK_GRAPH: chain[0][0].model.graph} if chain is not plain else {}
+    settings = replace(top.settings, stages=stages, validation_top1=top1)
     return replace(top, settings=settings, other_graphs={**quick_graph, **top.other_graphs})
 
 
-def _threshold(rung: ConvertedRung, upper: Sequence[ConvertedRung]) -> float | None:
-    """The lowest score from which the rung's answers are as good as those of each rung above it."""
+def _stage(rung: ConvertedRung, upper: Sequence[ConvertedRung]) -> Stage:
+    """It exits from the lowest score at which its answers are as good as those of each rung above it, if any is."""
+    stage = rung.model.settings.all_stages[-1]
+    familiar = float(np.quantile(rung.outputs[:, 0, -2], _FAMILIAR_SHARE))
+    wary = replace(stage, exit_unknown_below=float(np.clip(familiar, _NEGLIGIBLE_UNKNOWN, stage.exit_unknown_below)))
 
-    def loss(threshold: float, other: ConvertedRung) -> float:
+    def loss(exiting: Stage, other: ConvertedRung) -> float:
         theirs = other.comparison.after
-        leaves, ours = (each[:, : theirs.shape[1]] for each in (exits(rung.outputs, threshold), rung.comparison.after))
+        leaves, ours = (each[:, : theirs.shape[1]] for each in (exiting.exits(rung.outputs), rung.comparison.after))
         return float(np.mean(leaves & theirs) - np.mean(leaves & ours))
 
-    tried = (each for each, needed in _THRESHOLDS.items() if len(rung.outputs) >= needed)
-    safe = (each for each in tried if all(loss(each, other) <= _TOLERATED_LOSS for other in upper))
-    return next(safe, None)
+    tried = [
+        replace(wary, exit_from=each) for each, needed in _THRESHOLDS.items() if upper and len(rung.outputs) >= needed
+    ]
+    return next((each for each in tried if all(loss(each, other) <= _TOLERATED_LOSS for other in upper)), stage)
 
 
-def _leaving(chain: Sequence[tuple[ConvertedRung, float | None]]) -> list[Array]:
+def _leaving(chain: Chain) -> list[Array]:
     """For each stage, whether it answers each validation crop."""
     left, found = np.ones(chain[0][0].outputs.shape[:2], bool), []
-    for rung, threshold in chain[:-1]:
-        found.append(left & exits(rung.outputs, threshold))
+    for rung, stage in chain[:-1]:
+        found.append(left & stage.exits(rung.outputs))
         left = left & ~found[-1]
     return [*found, left]
 
 
-def _mean_work(chain: Sequence[tuple[ConvertedRung, float | None]]) -> float:
+def _mean_work(chain: Chain) -> float:
     work = np.cumsum([rung.model.settings.multiply_adds + _STAGE_OVERHEAD for rung, _ in chain])
     return float(work @ [here.mean() for here in _leaving(chain)])

@@ -97,7 +97,11 @@ class RungConverter:
     def _sharpened(self, outputs: Array) -> Array:
         """The twin's outputs at the file's temperature."""
         ours, theirs = (each.sharpness * np.linalg.norm(each.weights) for each in (self._final, self._held_out))
-        return np.asarray(softmax(ours / theirs * np.log(outputs + 1e-30), axis=-1), np.float32)
+        logits = np.log(outputs + 1e-30)
+        logits -= logits[..., :-2].max(axis=-1, keepdims=True)
+        # "Unknown" and "no leaf" stand at a distance from the best species that no temperature changes.
+        logits[..., :-2] *= ours / theirs
+        return np.asarray(softmax(logits, axis=-1), np.float32)
 
     def _settings(self, comparison: Comparison) -> Settings:
         return Settings(

@@ -19,12 +19,12 @@ PICTURES = 200
 def rung(model):
     file = read_model(model)
 
-    def scripted(branches, work, scores, right, teacher=False):
+    def scripted(branches, work, scores, right, teacher=False, unknown=0):
         """A rung that has these best scores for the validation pictures, and is right or not."""
         scores, right = (np.resize(each, PICTURES)[:, None] for each in (scores, right))
         stages = (Stage(branches - 1, None, 96, 1), Stage(branches, "t", 448, 1, teacher="t")) if teacher else ()
         settings = replace(file.settings, branches=branches, multiply_adds=work, stages=stages)
-        outputs = np.stack([scores, 1 - scores, 0 * scores, 0 * scores], axis=-1)
+        outputs = np.stack([scores, 1 - scores, np.resize(unknown, PICTURES)[:, None], 0 * scores], axis=-1)
         own = replace(file, settings=settings, graph=bytes([branches]), other_graphs={"t": b"t"} if teacher else {})
         return ConvertedRung(own, "", Comparison(right, right), outputs, 1.0 - right[:, 0])
 
@@ -40,6 +40,11 @@ def test_the_quick_rung_is_the_one_that_saves_most_and_exits_only_where_it_is_ri
     model = with_early_exit([seldom_sure, careless, rung(3, 150e6, 0.99, True)], None)
     assert exits_of(model) == [(2, 0.95, 0.75), (3, None, 0.25)]
     assert (model.graph, model.other_graphs, model.settings.validation_top1) == (b"\3", {"quick.tflite": b"\2"}, 1)
+
+
+def test_the_least_familiar_frames_go_up_however_sure_the_quick_rung_is(rung):
+    quick = rung(1, 10e6, 0.99, True, unknown=np.linspace(0, 0.01, PICTURES))
+    assert exits_of(with_early_exit([quick, rung(2, 150e6, 0.99, True)], None)) == [(1, 0.9, 0.8), (2, None, 0.2)]
 
 
 def test_a_rung_that_is_sure_and_wrong_never_answers(rung):

@@ -9,6 +9,8 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from numpy.typing import NDArray
+
 from leafid.errors import LeafidError
 from leafid.model.ladder import SWAP_FOLDER
 from leafid.model.locate import CropRule
@@ -36,11 +38,19 @@ class Stage:
     validation_top1: float
     """Of its rung, on all validation pictures."""
     exit_from: float | None = None
-    """It answers where its greatest output reaches this, and "unknown" is far. With None, only if last."""
+    """It answers where its greatest output reaches this. With None, it answers only as the last stage."""
+    exit_unknown_below: float = 0.02
+    """And only where "unknown" is lower than this, since a smaller rung is the worse judge of what it never saw."""
     validation_share: float = 1.0
     """The share of validation pictures that it answered."""
     teacher: str | None = None
     """The teacher's name, where this stage is one. Its second input takes the output of the stage before."""
+
+    def exits(self, output: NDArray[Any]) -> Any:
+        """Whether it is sure enough to answer, for one output or many."""
+        if self.exit_from is None:
+            return False
+        return (output.max(axis=-1) >= self.exit_from) & (output[..., -2] < self.exit_unknown_below)
 
 
 @dataclass(frozen=True)

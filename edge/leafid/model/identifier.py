@@ -16,8 +16,6 @@ from leafid.model.locate import Cropper
 from leafid.model.runtime import Network, UnsupportedGraph, runtime_name
 
 CANDIDATES = 5
-# A quick stage is the worse judge of what it has never seen, so it answers only far from "unknown".
-_MOST_UNKNOWN = 0.02
 Verdict = Literal["named", "unknown", "no leaf"]
 
 
@@ -57,11 +55,6 @@ class Prediction(NamedTuple):
     branches: int
     sure: bool
     """Whether later stages are not needed."""
-
-
-def exits(output: NDArray[Any], exit_from: float | None) -> Any:
-    """Whether a stage is sure enough to answer, for one output or many."""
-    return (output.max(axis=-1) >= (exit_from or 2.0)) & (output[..., -2] < _MOST_UNKNOWN)
 
 
 class Identifier:
@@ -109,7 +102,7 @@ class Identifier:
         """Run the stages before the teacher, until one is sure."""
         for stage, network in self.networks:
             output = network(frame.crop(box, stage.input_side))
-            if sure := stage.exit_from is not None and bool(exits(output, stage.exit_from)):
+            if sure := bool(stage.exits(output)):
                 break
         return Prediction(output, stage.branches, sure)
 

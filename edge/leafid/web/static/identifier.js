@@ -2,7 +2,7 @@
 import { boxAround, corners, crop } from "./crop.js";
 import { loadAndCompile, Tensor } from "./litert/core.js";
 
-const FORMAT_VERSION = 2, MOST_UNKNOWN = 0.02;
+const FORMAT_VERSION = 2;
 
 function appendedFiles(bytes) {
   const view = new DataView(bytes.buffer), files = {};
@@ -76,7 +76,7 @@ export async function openModel(url, warn = console.warn) {
     let prediction;
     for (const { stage, network } of networks) {
       const output = await network.run(crop(frame, box, network.side));
-      const sure = output.some((value) => value >= (stage.exit_from ?? 2)) && output.at(-2) < MOST_UNKNOWN;
+      const sure = output.some((value) => value >= (stage.exit_from ?? 2)) && output.at(-2) < stage.exit_unknown_below;
       prediction = { box, output, branches: stage.branches, wantsTeacher: !sure && Boolean(teacher) };
       if (sure) break;
     }
