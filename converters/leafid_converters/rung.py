@@ -84,24 +84,23 @@ class RungConverter:
 
         # The final layer has learned the validation pictures, so a twin without them gives the figures.
         _, scores, comparison = check(self._held_out)
-        content, _, own = check(self._final)
+        content, own_scores, own = check(self._final)
         model = ModelFile(self._settings(comparison), content, self._run.cropping.locator)
         return ConvertedRung(
             model,
             method,
             own if own.surely_lost else comparison,
-            self._sharpened(data.by_picture(scores)),
+            self._like_the_file(scores, own_scores),
             data.errors(scores),
         )
 
-    def _sharpened(self, outputs: Array) -> Array:
-        """The twin's outputs at the file's temperature."""
+    def _like_the_file(self, twins: Array, own: Array) -> Array:
+        """The twin's scores at the file's temperature, with the file's own odds of "unknown" and "no leaf"."""
         ours, theirs = (each.sharpness * np.linalg.norm(each.weights) for each in (self._final, self._held_out))
-        logits = np.log(outputs + 1e-30)
-        logits -= logits[..., :-2].max(axis=-1, keepdims=True)
-        # "Unknown" and "no leaf" stand at a distance from the best species that no temperature changes.
-        logits[..., :-2] *= ours / theirs
-        return np.asarray(softmax(logits, axis=-1), np.float32)
+        logs = (np.log(each + 1e-30) for each in (twins, own))
+        species, verdicts = (each - each[..., :-2].max(axis=-1, keepdims=True) for each in logs)
+        logits = np.concatenate([ours / theirs * species[..., :-2], verdicts[..., -2:]], axis=-1)
+        return self._data.by_picture(np.asarray(softmax(logits, axis=-1), np.float32))
 
     def _settings(self, comparison: Comparison) -> Settings:
         return Settings(

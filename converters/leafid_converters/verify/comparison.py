@@ -36,7 +36,7 @@ class ConvertedRung:
     comparison: Comparison
     """With the output layer that never saw the validation pictures; or of the file itself, where that fails."""
     outputs: Array
-    """Of that layer after conversion, as pictures x copies x outputs, and sharpened as the file's are."""
+    """Of that layer after conversion, as pictures x copies x outputs, made as sure as the file's are."""
     errors: Array
     """The squared error of each validation picture, after conversion."""
 
