@@ -138,7 +138,7 @@ class Engine:
         students = self.architecture.students(self.history.top.branches, self._budget.crops(len(self.samples.in_use)))
         self._progress.expect(self._budget.learned_work(students))
         self._progress.say(
-            f"Shipped branches reach {percent(self.history.top.validation.top1)}; learning from the pictures"
+            f"The branches so far reach {percent(self.history.top.validation.top1)}; learning from the pictures"
         )
         lesson = self._lesson()
         trainers = [DistilledBranch(student, lesson, self.architecture) for student in students]
