@@ -88,8 +88,9 @@ def test_a_retrained_branch_takes_the_place_of_its_original_and_costs_no_more():
     work = [multiply_adds(rung_nodes([*shipped, *more]), 192) for more in ([], [late], [deep], [siblings])]
     assert work[0] == work[1] == work[2] < work[3]
     assert [branch.name for branch in active([*shipped, late, deep])[4:]] == [deep.name]
-    again = {student.branch.output for student in gcnn.students([*shipped, deep], 1000)}
-    assert again.isdisjoint({late.output, siblings.output, deep.output})
+    (again,) = (student.branch for student in gcnn.students([*shipped, deep], 1000))
+    assert again.output != deep.output
+    assert multiply_adds(rung_nodes([*shipped, deep, again]), 192) == work[0]
 
 
 def test_without_a_network_growth_says_so_and_goes_on(hard_leaves, tmp_path):

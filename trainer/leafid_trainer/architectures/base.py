@@ -102,7 +102,7 @@ class Architecture(ABC):
         return False
 
     def students(self, grown: Sequence[Branch], crops: int) -> list[Student]:
-        """The candidates for learned branches, once shipped ones stop helping. Each may be shown so many `crops`."""
+        """The candidates for learned branches, the deepest last. Each may be shown so many `crops`."""
         return []
 
     def leaf_probe(self, branches: Sequence[Branch]) -> Array | None:

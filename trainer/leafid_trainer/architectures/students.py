@@ -36,11 +36,12 @@ def students_of(sharp: Sequence[Branch], grown: Sequence[Branch], crops: int) ->
     # The small candidates read stage 3, which would have to run beside its retrained copy.
     before_deep = (*(name for name in earlier if name.startswith(("sharp", "late", "sibling", "all"))), late, siblings)
     few = min(round(_SMALL_SHARE * crops), _MOST_FOR_SMALL)
-    return [
+    small = [
         _retrained(late, sharp, SHARED_STAGES, SHARED_STAGES, before_late, few),
         _sibling_block(siblings, sharp[:SHARED_STAGES], few),
-        _retrained(deep, sharp, 1, 0, before_deep, crops),
     ]
+    replaced = any(name.startswith("all") for name in earlier)
+    return [*(() if replaced else small), _retrained(deep, sharp, 1, 0, before_deep, crops)]
 
 
 def _prefix(name: str) -> str:

@@ -120,9 +120,8 @@ class Engine:
         goes_on = config.max_branches > len(architecture.shipped())
         # With the maps that learned branches start from at hand, trying one takes a fraction of the time.
         fit_in_memory = len(cache.examples.store.entries) * cache.copies <= architecture.most_crops
-        sources = (
-            students[0].sources & {node.name for node in nodes} if students and goes_on and fit_in_memory else set()
-        )
+        shallow = students[:-1] if goes_on and fit_in_memory else []
+        sources = {name for student in shallow for name in student.sources} & {node.name for node in nodes}
         cache.add(nodes, [*names, *sorted(sources)])
         self._progress.expect(self._budget.shipped_work(nodes) + goes_on * self._budget.learned_work(students))
         fitter = LayerFitter(self.task, cache, names, architecture.discriminant)

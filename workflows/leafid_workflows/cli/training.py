@@ -38,8 +38,9 @@ class _SectionedCommand(click.Command):
     """Its help lists the options that most users need, and only then the rest."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        options = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
         for title, tuning in (("Options", False), ("Tuning, which most collections do not need", True)):
-            params = [each for each in self.get_params(ctx) if isinstance(each, _Tuning) == tuning]
+            params = [each for each in options if isinstance(each, _Tuning) == tuning]
             with formatter.section(title):
                 formatter.write_dl([record for each in params if (record := each.get_help_record(ctx))])
 
