@@ -87,8 +87,8 @@ def report_plot(reports: Sequence[Report]) -> str:
         )
         if early := report.get("early_exit"):
             shares = ", ".join(f"{each['share']:.0%} at {each['branches']}" for each in early["exits"])
-            point = (early["mean_ms"], 100 * early["top1"], "early exit")
-            series.append(Series(f"{RECOMMENDED_FILE} on {name}; frames leave {shares}", [point]))
+            point = (early["mean_ms"], 100 * early["top1"], "")
+            series.append(Series(f"{RECOMMENDED_FILE} on {name}, with early exit: {shares}", [point]))
     times = [ms for line in series for ms, _, _ in line.points]
     scored_on = ", ".join(sorted({report["accuracy_on"] for report in reports}))
     return plot_svg(
