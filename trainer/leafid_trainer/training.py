@@ -68,13 +68,13 @@ def train(
         stop = engine.grow(old.branches if old else [], old.student_rungs[-1]["validation_error"] if old else 0)
         say(f"Growth stopped: {stop}")
         if options.pslm:
-            say(f"PSLM stopped: {engine.history.rounds[-1 - bool(engine.teacher_rung)]['pslm_stop']}")
+            say(f"PSLM stopped: {engine.history.rounds[-1 - engine.teacher_is_rung]['pslm_stop']}")
         rungs, arrays = finish_rungs(engine, np.flatnonzero(split.validation))
         guesses, scores = second_opinions(engine, arrays, np.flatnonzero(split.validation))
 
     pictures = _picture_records(entries, split, samples, species[guesses].tolist(), scores.round(3).tolist())
     weights |= {"locator": cropping.locator} if cropping.locator else {}
-    weights |= {"teacher": engine.teacher.graph} if engine.teacher_rung and engine.teacher else {}
+    weights |= {"teacher": engine.teacher.graph} if engine.teacher_is_rung and engine.teacher else {}
     contents: Contents = {
         **plan,
         "species": species.tolist(),

@@ -12,11 +12,11 @@ from leafid_trainer.growth import algorithms
 from leafid_trainer.growth.budget import Budget
 from leafid_trainer.growth.distilled import DistilledBranch, Lesson
 from leafid_trainer.growth.history import History
-from leafid_trainer.growth.network import BranchTrainer, GrowingNetwork, Growth, Outcome, Trained
+from leafid_trainer.growth.network import GrowingNetwork, Growth, Offered, Outcome, Trained
 from leafid_trainer.growth.paper_branches import BackpropBranches, as_trained
 from leafid_trainer.growth.samples import Samples
 from leafid_trainer.learning.feature_cache import FeatureCache
-from leafid_trainer.learning.fitting import LayerFitter, Validation
+from leafid_trainer.learning.fitting import LayerFitter
 from leafid_trainer.learning.metrics import accuracy_interval, squared_errors, surely_worse
 from leafid_trainer.learning.task import Task
 from leafid_trainer.networks.graph import Branch, all_nodes
@@ -29,8 +29,6 @@ from leafid_trainer.teacher.teacher import Teacher
 _ENOUGH_ACCURACY = 0.96
 # Output layers learn from at most so many unlabelled pictures.
 _MOST_PSEUDO_LABELLED = 10_000
-
-Offered = tuple[Sequence[Branch], BranchTrainer | Trained]
 
 
 @dataclass
@@ -47,12 +45,11 @@ class Engine:
 
     def __post_init__(self) -> None:
         self.history, self._progress = History(self.cache.progress), self.cache.progress
-        self._labelled_task = self.task
         self._unlabelled = np.arange(len(self.task.labels), len(self.cache.examples.store.entries))
         self.pseudo_labelled = self._unlabelled[:0]
         counts = len(self.task.labels), len(self.samples.training), len(self._unlabelled)
         self._budget = Budget(self.effort, *counts, bool(self.teacher_graph), self.cache)
-        self.teacher_rung: Validation | None = None
+        self.teacher_is_rung = False
 
     @cached_property
     def teacher(self) -> Teacher | None:
@@ -60,7 +57,7 @@ class Engine:
         if not graph:
             say("Going on without a teacher" + ", and so without the unlabelled pictures" * bool(len(self._unlabelled)))
             return None
-        return Teacher(graph, self.cache.examples, self._labelled_task, self.effort, self.checkpoints, self._progress)
+        return Teacher(graph, self.cache.examples, self.task, self.effort, self.checkpoints, self._progress)
 
     def grow(self, inherited: Sequence[Branch], inherited_error: float) -> str:
         """Grow from nothing or from an earlier run's branches, and say why growth stopped."""
@@ -172,7 +169,7 @@ class Engine:
             squared_errors(validation.scores, labels), squared_errors(top.validation.scores[:, :copies], labels)
         ):
             return "the teacher did worse than the branches, and was dropped"
-        self.teacher_rung = validation
+        self.teacher_is_rung = True
         self.history.add_round(len(top.branches) + 1, TEACHER, len(pictures), validation, "every picture is in use", [])
         return "the teacher is the last rung"
 

@@ -59,7 +59,7 @@ def finish_rungs(engine: Engine, validation: Array) -> tuple[list[Rung], dict[st
                 "validation_error": checked.error,
             }
         )
-    if engine.teacher_rung:
+    if engine.teacher_is_rung:
         rung, teacher_arrays = _finish_teacher(engine, validation, rungs[-1], held_out[-1])
         return [*rungs, rung], arrays | teacher_arrays
     return rungs, arrays
@@ -96,7 +96,7 @@ def second_opinions(engine: Engine, arrays: Mapping[str, Array], validation: Arr
     """For each labelled picture, the species and score from a top-rung output layer that did not learn from it."""
     top, samples = engine.history.top.branches, engine.samples
     fitter, names, in_use, count = engine.top_fitter, outputs(top), samples.in_use, len(top)
-    if engine.teacher_rung and engine.teacher:
+    if engine.teacher_is_rung and engine.teacher:
         fitter, names, in_use, count = engine.teacher.fitter, [TEACHER], samples.training, count + 1
     # The teacher's stored layer is calibrated to stand beside another, so it is calibrated anew.
     held_out = fitter.validate(OutputLayer.unpacked(f"held-out/{count}", arrays), names).layer

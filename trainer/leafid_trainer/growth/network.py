@@ -52,6 +52,10 @@ class BranchTrainer(Protocol):
     def result(self, frozen: Sequence[Branch]) -> Trained: ...
 
 
+Offered = tuple[Sequence[Branch], BranchTrainer | Trained]
+"""New branches, with their trainer or as they came."""
+
+
 @dataclass(frozen=True)
 class Outcome:
     """A whole network as it stands."""
@@ -67,8 +71,8 @@ class Growth:
 
     architecture: Architecture
     checkpoints: Checkpoints
-    offer: Callable[[Outcome], Sequence[tuple[Sequence[Branch], "BranchTrainer | Trained"]]]
-    """The branches that may follow a network, each with its trainer, or as it came."""
+    offer: Callable[[Outcome], Sequence[Offered]]
+    """What may follow a network."""
     pseudo_labelled: Array
     """Pictures that output layers learn from besides those in use."""
 
