@@ -13,16 +13,16 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.common import COLUMNS, timing_frames
+from leafid.augment.cutout import cut_out
+from leafid.augment.scenes import Scene, augment
 from leafid.bench.timing import FRAME_SIZE
 from leafid.inputs.collection import Row, read_collection
 from leafid.inputs.frames import Pixels, RgbFrame
 from leafid.inputs.pictures import read_picture
 from leafid.messages import say
-from leafid.model.locate import Cropper, CropRule
+from leafid.model.locate import LEAF_RULE, Cropper
 from leafid.model.runtime import Network
 from leafid.parallel import in_parallel, per_thread
-from leafid_trainer.augment.cutout import cut_out
-from leafid_trainer.augment.scenes import Scene, augment
 from leafid_trainer.networks.backend import load_tensorflow_keras
 from leafid_trainer.weights import shipped_locator
 
@@ -39,7 +39,7 @@ class Peer:
 
     def cropper(self) -> Cropper:
         """Without our locator, this is one bilinear resize."""
-        return Cropper(self.side, shipped_locator() if self.located else None, CropRule())
+        return Cropper(self.side, shipped_locator() if self.located else None, LEAF_RULE)
 
     def file(self, work: Path, suffix: str) -> Path:
         return work / "peers" / f"{self.name}.{suffix}"

@@ -12,9 +12,9 @@ from leafid import Identifier
 from leafid.bench.evaluation import evaluate
 from leafid.bench.plot import Series, plot_svg
 from leafid.bench.timing import interleaved_ms
+from leafid.graph.tflite import graph_size
 from leafid.model.file import read_model
 from leafid.model.ladder import ladder_paths
-from leafid_trainer.networks.tflite import graph_size
 from leafid_trainer.weights import shipped_locator
 from leafid_workflows.reproduce.steps import markdown_table
 

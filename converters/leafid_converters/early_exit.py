@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from leafid.learning.metrics import surely_worse
 from leafid.model.file import ModelFile, Stage
 from leafid_converters.verify.comparison import ConvertedRung
-from leafid_trainer.learning.metrics import surely_worse
 from leafid_trainer.networks.graph import Array
 
 # Each threshold, and the validation pictures that it takes to show that it is safe.
@@ -49,7 +49,8 @@ def with_early_exit(students: Sequence[ConvertedRung], teacher: ConvertedRung | 
     top1 = float(sum(np.mean(here & rung.comparison.after[:, 0]) for rung, _, here in leaving))
     top, quick_graph = upper[-1].model, {_QUICK_GRAPH: chain[0][0].model.graph} if chain is not plain else {}
     settings = replace(top.settings, stages=stages, validation_top1=top1)
-    return replace(top, settings=settings, other_graphs={**quick_graph, **top.other_graphs})
+    spaces = {**chain[0][0].model.spaces, **top.spaces}
+    return replace(top, settings=settings, other_graphs={**quick_graph, **top.other_graphs}, spaces=spaces)
 
 
 def _stage(rung: ConvertedRung, upper: Sequence[ConvertedRung]) -> Stage:

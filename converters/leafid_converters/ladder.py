@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from tqdm import tqdm
 
 from leafid.errors import LeafidError
-from leafid.messages import percent, table
+from leafid.messages import percent, refusal_sentence, table
 from leafid.model.file import ModelFile, Stage
 from leafid.model.ladder import RECOMMENDED_FILE, rung_file
 from leafid_converters.folder import earlier_ladder, write_ladder
@@ -44,7 +44,9 @@ class Ladder:
     rungs: list[Rung]
     stages: list[Stage]
     validation_top1: float
-    """Both of `model`."""
+    cross_validated_top1: float | None
+    refuses_others: float | None
+    """These four are of `model`."""
 
     def table(self) -> str:
         rows = [
@@ -59,10 +61,12 @@ class Ladder:
         ]
         header = ["branches", "kB", "validation before", "after", "method"]
         shares = ", ".join(f"{stage.validation_share:.0%} at rung {stage.branches}" for stage in self.stages)
+        better = f" Cross-validation, the better guide, gives {percent(self.cross_validated_top1)}."
         return (
             f"{table(header, rows)}\n\n* {self.model} goes this far where it is unsure. "
             f"It names {percent(self.validation_top1)} of the validation pictures, and answers {shares}."
-        )
+            f"{better * (self.cross_validated_top1 is not None)} {refusal_sentence(self.refuses_others)}"
+        ).rstrip()
 
     def refusal(self) -> str:
         """Which rungs were not written and why; empty where all were."""
@@ -94,16 +98,18 @@ def convert(
         from leafid_converters.rung import RungConverter
         from leafid_converters.teacher_rung import convert_teacher
         from leafid_converters.verify.data import VerificationData
+        from leafid_trainer.runs.spaces import spaces_of
 
-        data = VerificationData(run)
+        spaces, data = spaces_of(run), VerificationData(run)
         with tqdm(desc="Converting", total=len(run.rungs), unit="rung", leave=False, disable=None) as progress:
             converted = []
             for rung in run.student_rungs:
-                converted.append(RungConverter(run, rung, data, precision, fuse).convert(qat))
+                converter = RungConverter(run, rung, spaces.get(rung["branches"]), data, precision, fuse)
+                converted.append(converter.convert(qat))
                 progress.update()
             if not (students := [each for each in converted if not each.refused]):
                 raise LeafidError(_described(converted, None, out).refusal())
-            teacher = convert_teacher(run, best_student(students), data) if run.teacher else None
+            teacher = convert_teacher(run, spaces[max(spaces)], best_student(students), data) if run.teacher else None
         converted += filter(None, [teacher])
         model = with_early_exit(students, None if teacher and teacher.refused else teacher)
         files = {rung_file(each.branches): each.model.to_bytes() for each in converted if not each.refused}
@@ -125,5 +131,8 @@ def _described(converted: Sequence["ConvertedRung"], model: ModelFile | None, ou
         )
         for rung in converted
     ]
-    stages, top1 = (model.settings.all_stages, model.settings.validation_top1) if model else ((), 0.0)
-    return Ladder(out / RECOMMENDED_FILE, rungs, list(stages), top1)
+    if model is None:
+        return Ladder(out / RECOMMENDED_FILE, rungs, [], 0.0, None, None)
+    settings = model.settings
+    figures = settings.validation_top1, settings.cross_validated_top1, settings.refuses_others
+    return Ladder(out / RECOMMENDED_FILE, rungs, list(settings.all_stages), *figures)

@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
+from leafid.graph.splice import joined
 from leafid.inputs.frames import Pixels
+from leafid.learning.output_layer import OutputLayer
+from leafid.learning.space import SpeciesSpace
 from leafid.model.file import ModelFile, Settings
 from leafid_converters.graph.metadata import classifier_metadata
 from leafid_converters.graph.parts import Parts
 from leafid_converters.graph.simplify import on_smallest_crop, simplified
-from leafid_converters.graph.splice import joined
 from leafid_converters.quantize.calibration import equalised, typical_crops
 from leafid_converters.quantize.refit import refitter
 from leafid_converters.verify.comparison import TOLERATED_LOSS, Comparison, ConvertedRung
 from leafid_converters.verify.data import VerificationData
-from leafid_trainer.learning.output_layer import OutputLayer
 from leafid_trainer.networks.building import multiply_adds
 from leafid_trainer.networks.graph import Array, rung_nodes
 from leafid_trainer.runs.records import Rung
@@ -25,8 +26,10 @@ from leafid_trainer.runs.run import Run
 
 
 class RungConverter:
-    def __init__(self, run: Run, rung: Rung, data: VerificationData, precision: str, fuse: bool) -> None:
-        self._run, self._rung, self._data, self._precision = run, rung, data, precision
+    def __init__(
+        self, run: Run, rung: Rung, space: SpeciesSpace | None, data: VerificationData, precision: str, fuse: bool
+    ) -> None:
+        self._run, self._rung, self._space, self._data, self._precision = run, rung, space, data, precision
         count = rung["branches"]
         self._branches = run.branches[:count]
         self._nodes, self._side = on_smallest_crop(rung_nodes(self._branches), run.cropping.side)
@@ -64,17 +67,14 @@ class RungConverter:
     def _attempt(self, method: str, parts: Parts, calibration: Pixels) -> ConvertedRung:
         data, trunk = self._data, parts.export_trunk(self._precision, calibration)
         metadata = classifier_metadata(f"leafid, {len(self._branches)} branches")
-
-        def graph(output: Callable[[Any], Any]) -> bytes:
-            return joined(trunk, parts.export_tail(output, self._precision), metadata)
-
-        refit: Callable[[OutputLayer], OutputLayer] = replace
+        features = joined(trunk, parts.export_statistics(self._precision))
+        refit: Callable[[Any], Any] = replace
         if self._precision == "int8":
             training = data.training.thinned_to(self._side)
-            refit = refitter(training.features(self._branches), training.through(graph(lambda same: same)))
+            refit = refitter(training.features(self._branches), training.through(features))
 
         def check(layer: OutputLayer) -> tuple[bytes, Array, Comparison]:
-            content = graph(refit(layer).probabilities)
+            content = joined(features, refit(layer).graph(half=self._precision != "float32"), metadata)
             scores = self._validation.through(content)
             return (
                 content,
@@ -85,7 +85,8 @@ class RungConverter:
         # The final layer has learned the validation pictures, so a twin without them gives the figures.
         _, scores, comparison = check(self._held_out)
         content, own_scores, own = check(self._final)
-        model = ModelFile(self._settings(comparison), content, self._run.cropping.locator)
+        spaces = {len(self._branches): refit(self._space).to_bytes()} if self._space else {}
+        model = ModelFile(self._settings(comparison), content, self._run.cropping.locator, spaces=spaces)
         return ConvertedRung(
             model,
             method,
@@ -116,4 +117,6 @@ class RungConverter:
             unknown_below=self._final.unknown_below,
             no_leaf_below=self._final.no_leaf_below,
             crop_rule=self._run.cropping.rule,
+            cross_validated_top1=self._rung["cross_validated_top1"],
+            refuses_others=self._rung["refuses_others"],
         )

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from leafid.errors import LeafidError
+from leafid.graph.splice import joined
+from leafid.learning.output_layer import OutputLayer
+from leafid.learning.space import SpeciesSpace
 from leafid.model.file import Stage
 from leafid.model.runtime import Network
-from leafid_converters.graph.export import export_float
-from leafid_converters.graph.splice import joined
 from leafid_converters.verify.comparison import ConvertedRung
 from leafid_converters.verify.data import VerificationData
-from leafid_trainer.learning.output_layer import OutputLayer
 from leafid_trainer.runs.run import Run
 from leafid_trainer.teacher.dinov2 import INPUT_SIDE
 
@@ -20,7 +20,7 @@ _GRAPH = "teacher.tflite"
 _SPLICE_CHECKS = 4
 
 
-def convert_teacher(run: Run, student: ConvertedRung, data: VerificationData) -> ConvertedRung:
+def convert_teacher(run: Run, space: SpeciesSpace, student: ConvertedRung, data: VerificationData) -> ConvertedRung:
     """Its weights are int8 at any precision, since its output layer was fitted on what those give.
 
     It is slow, so it is verified on the validation pictures alone, without their augmented copies.
@@ -31,7 +31,7 @@ def convert_teacher(run: Run, student: ConvertedRung, data: VerificationData) ->
 
     def converted(role: str) -> tuple[bytes, np.ndarray, np.ndarray]:
         layer = OutputLayer.unpacked(f"{role}/{rung['branches']}", run.arrays)
-        tail = export_float(layer.probabilities, [features.shape[1:], earlier.shape[1:]], pixels=False, half=False)
+        tail = layer.graph(half=False, with_earlier=True)
         after = np.stack(list(map(Network(tail), features, earlier)))
         return tail, layer.predict(features, earlier[:, :-2])[0], after
 
@@ -52,8 +52,11 @@ def convert_teacher(run: Run, student: ConvertedRung, data: VerificationData) ->
         multiply_adds=rung["multiply_adds"],
         validation_top1=top1,
         stages=stages,
+        cross_validated_top1=rung["cross_validated_top1"],
+        refuses_others=rung["refuses_others"],
     )
-    model = replace(student.model, settings=settings, other_graphs={_GRAPH: graph})
+    spaces = {**student.model.spaces, count: space.to_bytes()}
+    model = replace(student.model, settings=settings, other_graphs={_GRAPH: graph}, spaces=spaces)
     return ConvertedRung(
         model, "teacher, int8", own if own.surely_lost else comparison, after[:, None], data.errors(after)
     )

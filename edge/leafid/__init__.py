@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from leafid.errors import LeafidError, PictureError
     from leafid.inputs.frames import BgrFrame
     from leafid.inputs.yuv import YuvFrame
-    from leafid.model.identifier import Candidate, Identifier, Result
+    from leafid.model.identifier import Identifier
+    from leafid.model.result import Candidate, Result
     from leafid.model.steady import SteadyIdentifier
 
 __all__ = [
@@ -24,7 +25,7 @@ __all__ = [
     "SteadyIdentifier",
     "YuvFrame",
 ]
-_MODULES = ("errors", "inputs.frames", "model.identifier", "model.steady", "inputs.yuv")
+_MODULES = ("errors", "inputs.frames", "model.result", "model.identifier", "model.steady", "inputs.yuv")
 
 
 def __getattr__(name: str) -> object:

@@ -46,6 +46,13 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{100 * share:.1f} %"
 
 
+def refusal_sentence(share: float | None) -> str:
+    """What to expect of species that a model never learned; empty where that is not known."""
+    return (
+        "" if share is None else f"It should refuse about {share:.0%} of the leaves of species that it never learned."
+    )
+
+
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     """Columns of figures, aligned right."""
     lines = [[printable(str(cell)) for cell in row] for row in (header, *rows)]

@@ -7,12 +7,12 @@ import pytest
 from filelock import FileLock
 
 from leafid import Identifier, LeafidError
+from leafid.learning.output_layer import OutputLayer
 from leafid_converters import convert
 from leafid_converters.graph.parts import Parts
 from leafid_converters.quantize import refit
 from leafid_converters.verify import data
 from leafid_converters.verify.comparison import Comparison
-from leafid_trainer.learning.output_layer import OutputLayer
 from tests.helpers import SPECIES, call, contents, name_of, new_leaf
 
 

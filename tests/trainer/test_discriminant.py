@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from leafid.learning.output_layer import OutputLayer
 from leafid_trainer.learning.discriminant import Discriminants
-from leafid_trainer.learning.output_layer import OutputLayer
 from leafid_trainer.options import DiscriminantConfig
 
 

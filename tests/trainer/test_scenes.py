@@ -1,10 +1,10 @@
 import cv2
 import numpy as np
 
+from leafid.augment.backdrops import pattern
+from leafid.augment.cutout import cut_out
+from leafid.augment.scenes import Scene, augment
 from leafid.bench.synthetic import draw_leaf
-from leafid_trainer.augment.backdrops import pattern
-from leafid_trainer.augment.cutout import cut_out
-from leafid_trainer.augment.scenes import Scene, augment
 from leafid_trainer.pretraining.pool import shared_rows
 from leafid_workflows.reproduce.baselines import hsv, phog
 

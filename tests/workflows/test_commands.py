@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from safetensors.numpy import load, load_file
 
+from leafid.augment.backdrops import pattern
 from leafid.inputs.frames import crop
 from leafid.model.runtime import Network
 from leafid_converters.verify import data
 from leafid_trainer.architectures.stages import read_layout
-from leafid_trainer.augment.backdrops import pattern
 from leafid_trainer.pretraining.mobilenet import mobilenet_stages
 from leafid_trainer.teacher.weights import DownloadFailed
 from leafid_trainer.weights import shipped_weights

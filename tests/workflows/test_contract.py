@@ -10,15 +10,15 @@ from ai_edge_litert.interpreter import Interpreter
 import leafid_converters
 import leafid_trainer
 from leafid import Identifier
+from leafid.graph.tflite import unpack
 from leafid.inputs.frames import RgbFrame
+from leafid.learning.output_layer import OutputLayer
 from leafid.model.file import read_model
 from leafid.model.locate import Cropper
 from leafid_converters.verify import data
 from leafid_trainer.architectures import ARCHITECTURES, create
 from leafid_trainer.learning.feature_cache import forward_pass
-from leafid_trainer.learning.output_layer import OutputLayer
 from leafid_trainer.networks.graph import FEATURES, PIXELS, rung_nodes
-from leafid_trainer.networks.tflite import unpack
 from leafid_trainer.options import Options
 from tests.helpers import SPECIES, call, json_lines, name_of, new_leaf, write_video
 

@@ -5,15 +5,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
 from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+from leafid.augment.copies import Cropping
 from leafid.errors import LeafidError
 from leafid.inputs.collection import Row
 from leafid.messages import say
 from leafid_trainer import architectures
 from leafid_trainer.architectures.base import Architecture
-from leafid_trainer.augment.examples import Cropping
 from leafid_trainer.data.intake import file_size, training_rows
 from leafid_trainer.data.packing import pack_rows
 from leafid_trainer.data.store import Packed, Store, write_store
@@ -94,8 +95,11 @@ def _train(
     name, teacher = _teacher(architecture, options, choice, old)
     if unlabelled and not (teacher and architecture.weight_files):
         raise LeafidError(f"--unlabelled needs a teacher, and the architecture {architectures.DEFAULT}: leave it out")
-    rows, more = training_rows(data, out, unlabelled, old.species if old else [])
-    plan: Plan = {"options": asdict(replace(options, teacher=name)), "collection": _digest([*rows, *more], old)}
+    rows, counter, more = training_rows(data, out, unlabelled, old.species if old else [])
+    plan: Plan = {
+        "options": asdict(replace(options, teacher=name)),
+        "collection": _digest([*rows, *counter, *more], old),
+    }
     with workspace(out, plan, resume, overwrite) as work:
         if work is None:
             say(f"{out} is finished already")
@@ -109,7 +113,8 @@ def _train(
                 architecture.input_side, locator, architecture.crop_rule, architecture.new_scenes, options.seed
             )
         if not (cache := work / "pictures.zip").exists():
-            pictures = _after_old_pictures(old, pack_rows(rows, data, cropping.locator))
+            answered = map(_as_counter_example, pack_rows(counter, data, cropping.locator))
+            pictures = _after_old_pictures(old, chain(pack_rows(rows, data, cropping.locator), answered))
             write_store(cache, chain(pictures, pack_rows(more, unlabelled, cropping.locator) if unlabelled else ()))
         with closing(Store(cache)) as store:
             if lost := sorted({row.label for row in rows} - {entry.label for entry in store.entries}):
@@ -151,10 +156,14 @@ def _digest(rows: Sequence[Row], old: Run | None) -> str:
     return hashlib.sha256(ascii([facts, old and old.manifest["files"]]).encode()).hexdigest()
 
 
+def _as_counter_example(picture: Packed | str) -> Packed | str:
+    return picture if isinstance(picture, str) else (replace(picture[0], label="", answer=picture[0].label), picture[1])
+
+
 def _after_old_pictures(old: Run | None, new: Iterator[Packed | str]) -> Iterator[Packed | str]:
-    seen = set()
+    seen, identity = set(), attrgetter("key", "label", "answer")
     if old:
         with closing(old.open_pictures()) as store:
-            seen = {(entry.key, entry.label) for entry in store.entries}
+            seen = set(map(identity, store.entries))
             yield from map(store.packed, range(len(store.entries)))
-    yield from (each for each in new if isinstance(each, str) or (each[0].key, each[0].label) not in seen)
+    yield from (each for each in new if isinstance(each, str) or identity(each[0]) not in seen)

@@ -3,36 +3,39 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 import numpy as np
 
+from leafid.augment.copies import VALIDATION_COPIES, Cropping
 from leafid.errors import LeafidError
-from leafid.messages import percent, say
+from leafid.messages import say
 from leafid_trainer.architectures.base import Architecture
-from leafid_trainer.augment.examples import VALIDATION_COPIES, Cropping, Examples
 from leafid_trainer.data.duplicates import copy_sets
+from leafid_trainer.data.examples import Examples
 from leafid_trainer.data.split import Split, make_split
-from leafid_trainer.data.store import Entry, Packed, Store
+from leafid_trainer.data.store import Entry, Store
 from leafid_trainer.growth.engine import Engine
-from leafid_trainer.growth.finishing import finish_rungs, kept_pictures, second_opinions
+from leafid_trainer.growth.finishing import finish_rungs
 from leafid_trainer.growth.framing import chosen_framing
+from leafid_trainer.growth.opinions import estimate, second_opinions
 from leafid_trainer.growth.samples import Samples
+from leafid_trainer.growth.survey import find_series, species_told_by_background
 from leafid_trainer.learning.feature_cache import FeatureCache
-from leafid_trainer.learning.task import Task
+from leafid_trainer.learning.task import Task, task_of
 from leafid_trainer.networks.graph import pack_arrays, pack_branches
 from leafid_trainer.networks.hardware import describe_hardware
 from leafid_trainer.options import Options
 from leafid_trainer.progress import Progress
-from leafid_trainer.report.summary import cautions
+from leafid_trainer.report.summary import cautions, expectations
 from leafid_trainer.runs.checkpoints import Checkpoints
-from leafid_trainer.runs.records import Contents, PictureRecord, Plan, Role
+from leafid_trainer.runs.keeping import kept_pictures
+from leafid_trainer.runs.records import Contents, PictureRecord, Plan
 from leafid_trainer.runs.run import Run, to_json, write_run
 from leafid_trainer.teacher.teacher import obtained
 from leafid_trainer.weights import shipped_weights
 
 _MOST_NOTES = 10
-_STORED_SPLIT: dict[Role, str] = {"validation": "val", "training": "train", "unused": ""}
 
 
 def train(
@@ -46,19 +49,20 @@ def train(
 ) -> Run:
     """Grow on the store's pictures, from the branches of `old` if given, and write the run around the checkpoints."""
     say(describe_hardware())
-    options, entries = Options(**plan["options"]), [entry for entry in store.entries if entry.label]
-    species, labels = np.unique([entry.label for entry in entries], return_inverse=True)
-    split = _split(store, entries, options.seed, old)
-    plants = np.unique(["", *(entry.group for entry in entries)], return_inverse=True)[1][1:] - 1
-    task = Task(labels, plants, np.flatnonzero(split.scored), options.seed, rejects=options.locate)
-    samples = _first_samples(
-        entries, task, split, architecture.growth.first_pictures if options.pslm else len(entries), old
-    )
-    copies = int(np.clip(architecture.most_crops // len(store.entries), VALIDATION_COPIES, architecture.copies))
-    weights = _starting_weights(architecture, old, checkpoints)
+    options, weights = Options(**plan["options"]), _starting_weights(architecture, old, checkpoints)
     architecture.start_from(weights)
+    store.entries.sort(key=lambda entry: (not entry.label, entry.answer))
+    count = sum(bool(entry.label) for entry in store.entries)
+    copies = int(np.clip(architecture.most_crops // len(store.entries), VALIDATION_COPIES, architecture.copies))
 
     with closing(Progress()) as progress:
+        find_series(Examples(store, cropping), count, architecture, progress)
+        entries = store.entries[:count]
+        split = _split(store, entries, options.seed, old)
+        species, task = task_of(store.entries, split.scored, options, architecture)
+        first_pictures = architecture.growth.first_pictures if options.pslm else len(entries)
+        samples = _first_samples(entries, task, split, first_pictures, old)
+        told_by_background = species_told_by_background(Examples(store, cropping), entries)
         if not old:
             cropping = chosen_framing(store, cropping, architecture, task, samples.training, progress)
         features = FeatureCache(Examples(store, cropping), copies, progress)
@@ -69,8 +73,8 @@ def train(
         say(f"Growth stopped: {stop}")
         if options.pslm:
             say(f"PSLM stopped: {engine.history.rounds[-1 - engine.teacher_is_rung]['pslm_stop']}")
-        rungs, arrays = finish_rungs(engine, np.flatnonzero(split.validation))
-        guesses, scores = second_opinions(engine, arrays, np.flatnonzero(split.validation))
+        ladder = finish_rungs(engine, split)
+        guesses, scores = second_opinions(engine, ladder, split)
 
     pictures = _picture_records(entries, split, samples, species[guesses].tolist(), scores.round(3).tolist())
     weights |= {"locator": cropping.locator} if cropping.locator else {}
@@ -85,8 +89,10 @@ def train(
             "copies": copies,
         },
         "stop": stop,
-        "rungs": rungs,
+        "rungs": ladder.rungs,
         "rounds": engine.history.rounds,
+        "estimate": estimate(ladder.layers[-1], split, entries, task.labels),
+        "told_by_background": told_by_background,
         "pictures": {
             "validation": int(split.validation.sum()),
             "training": len(samples.in_use),
@@ -101,24 +107,28 @@ def train(
         "origins": {name: hashlib.sha256(content).hexdigest()[:12] for name, content in weights.items()},
     }
     network, branch_arrays = pack_branches(engine.history.top.branches)
-    files = {"weights": pack_arrays(branch_arrays | arrays), "network": to_json(network), "split": to_json(pictures)}
-    kept = (_with_role(store.packed(index), pictures[index]["role"]) for index in kept_pictures(pictures, options.seed))
-    run = write_run(checkpoints.folder.parent, contents, files | weights, kept)
+    arrays = pack_arrays(branch_arrays | ladder.arrays())
+    files = {"weights": arrays, "network": to_json(network), "split": to_json(pictures)} | weights
+    run = write_run(checkpoints.folder.parent, contents, files, kept_pictures(store, pictures, options.seed))
+    _say_outcome(run)
+    return run
+
+
+def _say_outcome(run: Run) -> None:
     notes = cautions(run)
     for note in notes[:_MOST_NOTES]:
         say(f"Note: {note}")
     if len(notes) > _MOST_NOTES:
         say(f"`trainer report` has {len(notes) - _MOST_NOTES} more notes")
-    say(f"Wrote {run.folder}: {len(rungs)} rung(s), reaching {percent(rungs[-1]['validation_top1'])} on validation")
-    return run
+    say(f"Wrote {run.folder}: {len(run.rungs)} rung(s). {expectations(run)}")
 
 
 def _split(store: Store, entries: Sequence[Entry], seed: int, old: Run | None) -> Split:
-    """Split the labelled `entries`. Of the unlabelled ones behind them, the store keeps those that are no copies."""
+    """Split the labelled `entries`. Of the others behind them, the store keeps those that are no copies."""
     copies, inherited = copy_sets(store.fingerprints()), 0
     if old:
         with closing(old.open_pictures()) as kept:
-            inherited = len(kept.entries)
+            inherited = sum(bool(entry.label) for entry in kept.entries)
     split = make_split(entries, copies[: len(entries)], seed, inherited)
     if not split.validation.any():
         raise LeafidError("no picture can be set aside for validation: give at least three different ones a species")
@@ -127,17 +137,17 @@ def _split(store: Store, entries: Sequence[Entry], seed: int, old: Run | None) -
         raise LeafidError(f"every picture of {untrained[0]} is a val picture or a copy of one: add others")
     say(f"{len(entries)} pictures of {len(learned)} species, {split.validation.sum()} of them set aside for validation")
     firsts = np.sort(np.unique(copies, return_index=True)[1])
-    unlabelled = [store.entries[index] for index in firsts[firsts >= len(entries)]]
-    if repeated := len(store.entries) - len(entries) - len(unlabelled):
-        say(f"Left out {repeated} unlabelled picture(s) that repeat others")
-    store.entries = [*entries, *unlabelled]
+    others = [store.entries[index] for index in firsts[firsts >= len(entries)]]
+    if repeated := len(store.entries) - len(entries) - len(others):
+        say(f"Left out {repeated} unlabelled picture(s) or counter-example(s) that repeat others")
+    store.entries = [*entries, *others]
     return split
 
 
 def _starting_weights(architecture: Architecture, old: Run | None, checkpoints: Checkpoints) -> dict[str, bytes]:
     """The files that branches come from: the old run's, or those that the package had when this run began."""
     if old:
-        return old.weight_files(architecture.weight_files) or architecture.files_behind(old.branches, old.leaf_probes())
+        return old.starting_weights(architecture)
     return {
         name: checkpoints.file(f"{name}.safetensors", lambda name=name: shipped_weights(name))  # type: ignore[misc]
         for name in architecture.weight_files
@@ -154,7 +164,9 @@ def _lazily(teacher: str | bytes | None, checkpoints: Checkpoints) -> Callable[[
 
 
 def _first_samples(entries: Sequence[Entry], task: Task, split: Split, count: int, old: Run | None) -> Samples:
-    samples = Samples.starting_with(count, task.labels, ~split.validation, [e.group for e in entries], task.seed)
+    samples = Samples.starting_with(
+        count, task.labels, ~split.validation, [e.group or e.series for e in entries], task.seed
+    )
     if old:
         learned = {picture["key"] for picture in old.split if picture["role"] == "training"}
         samples.used |= np.array([entry.key in learned for entry in entries]) & ~split.validation
@@ -178,8 +190,3 @@ def _picture_records(
         }
         for index, entry in enumerate(entries)
     ]
-
-
-def _with_role(picture: Packed, role: Role) -> Packed:
-    entry, files = picture
-    return replace(entry, split=_STORED_SPLIT[role]), files

@@ -8,7 +8,7 @@ import keras
 
 from leafid.inputs.frames import Pixels
 from leafid_converters.graph.export import export_float, export_int8
-from leafid_converters.graph.splice import with_narrow_tanh_inputs
+from leafid_converters.quantize.tanh import with_narrow_tanh_inputs
 from leafid_trainer.networks.building import build, shapes
 from leafid_trainer.networks.graph import FEATURES, PIXELS, STATISTICS, Array, Node
 
@@ -57,7 +57,7 @@ class Parts:
             lambda pixels: model([pixels]), [calibration.shape[1:]], pixels=True, half=precision == "float16"
         )
 
-    def export_tail(self, output: Callable[[Any], Any], precision: str) -> bytes:
-        return export_float(
-            self.tail_function(output), list(self.joints.values()), pixels=False, half=precision != "float32"
-        )
+    def export_statistics(self, precision: str) -> bytes:
+        """The tail up to the features."""
+        function, shapes = self.tail_function(lambda features: features), list(self.joints.values())
+        return export_float(function, shapes, pixels=False, half=precision != "float32")

@@ -10,9 +10,9 @@ import tf_keras
 from tqdm import trange
 
 from leafid.inputs.frames import Pixels
+from leafid.learning.output_layer import OutputLayer
 from leafid_converters.graph.parts import Parts
 from leafid_converters.quantize.calibration import channel_ranges
-from leafid_trainer.learning.output_layer import OutputLayer
 from leafid_trainer.networks.graph import CONVOLUTIONS, Array
 
 STEPS = 120

@@ -7,13 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
+from leafid.augment.copies import VALIDATION_COPIES
 from leafid.inputs.frames import Pixels
+from leafid.learning.metrics import squared_errors
 from leafid.model.runtime import Network
 from leafid.parallel import in_parallel, per_thread
 from leafid_converters.verify.comparison import Comparison
-from leafid_trainer.augment.examples import VALIDATION_COPIES, Examples
+from leafid_trainer.data.examples import Examples
 from leafid_trainer.learning.feature_cache import forward_pass
-from leafid_trainer.learning.metrics import squared_errors
 from leafid_trainer.networks.graph import PIXELS, Array, Branch, all_nodes, outputs
 from leafid_trainer.runs.run import Run
 from leafid_trainer.teacher.dinov2 import INPUT_SIDE
@@ -58,7 +59,7 @@ class VerificationData:
         with closing(run.open_pictures()) as store:
             entries = store.entries
         shuffled = np.random.default_rng(0).permutation(len(entries)).tolist()
-        self._training = [index for index in shuffled if entries[index].split != "val"]
+        self._training = [index for index in shuffled if entries[index].label and entries[index].split != "val"]
         scored = {(picture["key"], picture["label"]) for picture in run.split if picture["scored"]}
         self._scored = [index for index in shuffled if entries[index].split == "val"]
         self._scored = [i for i in self._scored if (entries[i].key, entries[i].label) in scored][:_MOST_VALIDATED]

@@ -11,7 +11,8 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
-from leafid.bench.evaluation import Evaluation, evaluate, independent_test_rows
+from leafid.bench.evaluation import evaluate, independent_test_rows
+from leafid.bench.figures import Evaluation
 from leafid.bench.machine import describe_device, memory_mb
 from leafid.bench.records import EarlyExit, Exit, Measurement, Report, RungFacts, RungReport, Times, mean_ms
 from leafid.bench.timing import FRAME_SIZE, FRAMES_PER_TURN, frame_and_network_ms, synthetic_frames

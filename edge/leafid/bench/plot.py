@@ -11,6 +11,8 @@ _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 720, 64, 696, 44, 384
 _LEGEND_LINE = 20
 _COLOURS = ("#1b7837", "#2166ac", "#d95f02", "#762a83", "#b2182b", "#4d4d4d", "#a6761d", "#17a2b8")
 _MOST_DOTS = 30
+# Of a note's characters, in the plot's units.
+_CHARACTER_WIDTH, _LINE_HEIGHT = 8, 14
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,8 @@ class Series:
     name: str
     points: Sequence[tuple[float, float, str]]
     """x, y, and a note to write beside the point."""
+    ringed: str | None = None
+    """The note of a point to mark."""
 
 
 def _axis(values: Sequence[float], start: float, end: float, log: bool) -> tuple[list[float], Callable[[float], float]]:
@@ -39,6 +43,21 @@ def _axis(values: Sequence[float], start: float, end: float, log: bool) -> tuple
 
 def _text(x: float, y: float, content: str, extra: str = 'text-anchor="middle"') -> str:
     return f'<text x="{x}" y="{y}" {extra}>{escape(printable(content))}</text>'
+
+
+def _notes(points: Sequence[tuple[float, float, str]]) -> list[tuple[float, float, str]]:
+    """Notes that would overlap are joined into one, above the highest of their points."""
+    notes: list[tuple[float, float, str]] = []
+    for x, y, note in sorted((point for point in points if point[2]), key=lambda point: point[0]):
+        while clash := [
+            (at, level, other)
+            for at, level, other in notes
+            if abs(level - y) < _LINE_HEIGHT and abs(at - x) < _CHARACTER_WIDTH * (len(note + other) + 1) / 2
+        ]:
+            notes.remove(clash[0])
+            x, y, note = (clash[0][0] + x) / 2, min(clash[0][1], y), f"{clash[0][2]}, {note}"
+        notes.append((min(x, _WIDTH - _CHARACTER_WIDTH * len(note) / 2), y, note))
+    return notes
 
 
 def plot_svg(
@@ -64,13 +83,18 @@ def plot_svg(
         parts.append(f'<path d="M{_LEFT} {place_y(tick)}H{_RIGHT}" stroke="#e4e4e4"/>')
         parts.append(_text(_LEFT - 8, place_y(tick) + 4, f"{tick:g}", 'text-anchor="end"'))
     parts += [f'<path d="M{place_x(mark)} {_TOP}V{_BOTTOM}" stroke="#888" stroke-dasharray="4"/>' for mark in marks]
+    dots = []
     for index, line in enumerate(series):
         colour, legend_y = _COLOURS[index % len(_COLOURS)], _BOTTOM + 62 + _LEGEND_LINE * index
         placed = [(place_x(x), place_y(y), note) for x, y, note in line.points]
         path = " ".join(f"{x},{y}" for x, y, _ in placed)
         parts.append(f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="2"/>')
         for x, y, note in placed if len(placed) <= _MOST_DOTS else ():
-            parts.append(f'<circle cx="{x}" cy="{y}" r="4" fill="{colour}"/>{_text(x, y - 9, note)}')
+            parts.append(f'<circle cx="{x}" cy="{y}" r="4" fill="{colour}"/>')
+            if note == line.ringed:
+                parts.append(f'<circle cx="{x}" cy="{y}" r="8" fill="none" stroke="{colour}" stroke-width="2"/>')
+            dots.append((x, y, note))
         parts.append(f'<circle cx="{_LEFT}" cy="{legend_y - 4}" r="5" fill="{colour}"/>')
         parts.append(_text(_LEFT + 12, legend_y, line.name, ""))
+    parts += [_text(round(x, 1), y - 12, note) for x, y, note in _notes(dots)]
     return "\n".join([*parts, "</svg>\n"])

@@ -82,13 +82,15 @@ def report_plot(reports: Sequence[Report]) -> str:
     series = []
     for report in reports:
         name = report["device"]["name"] + ("" if report["rungs"][0]["p50_ms"] else " (network alone)")
-        series.append(
-            Series(name, [(mean_ms(rung), 100 * rung["top1"], str(rung["branches"])) for rung in report["rungs"]])
-        )
+        points = [(mean_ms(rung), 100 * rung["top1"], str(rung["branches"])) for rung in report["rungs"]]
         if early := report.get("early_exit"):
             shares = ", ".join(f"{each['share']:.0%} at {each['branches']}" for each in early["exits"])
             point = (early["mean_ms"], 100 * early["top1"], "")
-            series.append(Series(f"{RECOMMENDED_FILE} on {name}, with early exit: {shares}", [point]))
+            series.append(Series(name, points))
+            series.append(Series(f"Ringed: {RECOMMENDED_FILE} on {name}, with early exit: {shares}", [point], ""))
+        else:
+            default = next((str(rung["branches"]) for rung in report["rungs"] if rung.get("recommended")), None)
+            series.append(Series(name + f" (ringed: {RECOMMENDED_FILE})" * bool(default), points, default))
     times = [ms for line in series for ms, _, _ in line.points]
     scored_on = ", ".join(sorted({report["accuracy_on"] for report in reports}))
     return plot_svg(

@@ -14,6 +14,7 @@ from leafid.inputs.frames import Pixels, RgbFrame
 from leafid.model.file import read_model
 from leafid.model.identifier import Identifier
 from leafid.model.ladder import ladder_paths
+from leafid.model.result import DEFAULT_MIN_SCORE
 
 FRAME_SIZE = (640, 480)
 FRAMES_PER_TURN = 20
@@ -73,7 +74,9 @@ def frame_and_network_ms(
     return list(zip(times[: len(whole)], times[len(whole) :], strict=True))
 
 
-def best_within(ladder: Path, budget_ms: float, threads: int = 1) -> tuple[Identifier, float]:
+def best_within(
+    ladder: Path, budget_ms: float, threads: int = 1, min_score: float = DEFAULT_MIN_SCORE
+) -> tuple[Identifier, float]:
     """The most accurate rung whose 95th percentile fits the budget on this device, and that time.
 
     A model that exits early is timed as if no frame did, and may be cut short after any of its stages.
@@ -81,7 +84,7 @@ def best_within(ladder: Path, budget_ms: float, threads: int = 1) -> tuple[Ident
     models = [read_model(path) for path in ladder_paths(ladder)]
     if ladder.is_file():
         models = [models[0].leaving_at(index) for index in range(len(models[0].settings.all_stages))]
-    identifiers, frames = [Identifier(model, threads) for model in models], synthetic_frames()
+    identifiers, frames = [Identifier(each, threads, min_score=min_score) for each in models], synthetic_frames()
     identifiers = [each for each in identifiers if not each.teacher_stage or each.teacher()] or identifiers
     times = [
         float(np.percentile(ms, 95)) for ms in interleaved_ms([(each.identify, frames) for each in identifiers], 3)

@@ -1,6 +1,7 @@
 """Reads a live camera in the background, so that a slow reader never gets a stale frame."""
 
 import threading
+import time
 from collections.abc import Generator
 from contextlib import closing
 from typing import Protocol
@@ -51,6 +52,7 @@ class _Reader(threading.Thread):
                     if pause:
                         say(f"{self.camera.name} is back")
                     ever_seen, pause = True, 0.0
+                    frame.seconds = time.monotonic()
                     self._offer(frame)
                     if self.stopping.is_set():
                         return

@@ -15,6 +15,8 @@ from leafid.messages import say
 from leafid.parallel import in_parallel
 
 _FRAMES_AHEAD = 4
+# Frames a second. A file without a rate of its own may declare its clock's ticks.
+_USUAL_RATE, _GREATEST_RATE = 30, 480
 # A read fails alike at a damaged frame and at the end, where it fails for good.
 _FAILURES_AT_THE_END = 1000
 # Some containers only estimate their count of frames.
@@ -25,6 +27,10 @@ def video_frames(path: Path) -> Generator[RgbFrame, None, None]:
     """Every frame that can be decoded. Damage is passed over, and reported at the end."""
     # OpenCV crashes on a name that is not UTF-8, unless it gets the bytes.
     capture = cv2.VideoCapture(os.fsencode(path.resolve()), cv2.CAP_FFMPEG)  # type: ignore[call-overload]
+    # OpenCV 4.11 leaves a portrait video on its side unless it is asked.
+    capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+    rate = capture.get(cv2.CAP_PROP_FPS)
+    rate = rate if 0 < rate <= _GREATEST_RATE else _USUAL_RATE
     declared, given, damaged, failures = capture.get(cv2.CAP_PROP_FRAME_COUNT), 0, 0, 0
     try:
         # The next frames are decoded while the caller identifies this one.
@@ -35,7 +41,9 @@ def video_frames(path: Path) -> Generator[RgbFrame, None, None]:
                 decoded, pixels = upcoming.popleft().result()
                 if decoded:
                     given, damaged, failures = given + 1, damaged + failures, 0
-                    yield BgrFrame(pixels)
+                    frame = BgrFrame(pixels)
+                    frame.seconds = (given + damaged - 1) / rate
+                    yield frame
                 else:
                     failures += 1
     finally:
@@ -58,7 +66,7 @@ def folder_frames(folder: Path) -> Generator[RgbFrame, None, None]:
         except PictureError as error:
             say(f"Skipped {error}")
             return None
-        return RgbFrame(picture.rgb, picture.reduction)
+        return picture.frame()
 
     def in_counting_order(path: Path) -> list[str | int]:
         return [int(part) if index % 2 else part for index, part in enumerate(re.split("([0-9]+)", str(path)))]

@@ -8,55 +8,43 @@ from pathlib import Path
 import click
 
 from leafid.cli.common import HELP, PATH, json_option, run
+from leafid.cli.identify import identify
 from leafid.cli.live import camera, web
-from leafid.cli.options import model_option, print_result, threads_option
-from leafid.errors import LeafidError, PictureError
-from leafid.messages import percent, printable, say
+from leafid.cli.options import min_score_option, model_option, threads_option
+from leafid.cli.teaching import capture, teach
+from leafid.messages import listed, percent, printable, say
 
 
-@click.group(context_settings=HELP, commands=[camera, web])
+@click.group(context_settings=HELP, commands=[camera, capture, identify, teach, web])
 @click.version_option(package_name="leafid")
 def leafid() -> None:
     """Name plant leaves in pictures and live video."""
 
 
-@leafid.command()
-@click.argument("paths", nargs=-1, required=True, type=PATH)
-@model_option
-@json_option
-def identify(paths: tuple[Path, ...], model: Path | None, as_json: bool) -> None:
-    """Name the leaf in each picture. Folders are searched."""
-    from leafid.bench.evaluation import identify_files
-    from leafid.inputs.folders import find_pictures
-    from leafid.model.ladder import model_path
-
-    files = [file for path in paths for file in (find_pictures(path) if path.is_dir() else [path])]
-    if not files:
-        raise LeafidError(f"{paths[0]} holds no pictures: give picture files, or a folder of them")
-    failed = False
-    for file, outcome in zip(files, identify_files(model_path(model), files), strict=True):
-        if isinstance(outcome, PictureError):
-            say(f"Skipped {outcome}")
-            failed = True
-        else:
-            print_result("path", str(file), outcome, as_json)
-    sys.exit(int(failed))
-
-
 @leafid.command("eval")
 @click.argument("data", type=PATH)
 @model_option
+@min_score_option
+@click.option("--page", type=PATH, metavar="FILE", help="Also write all figures, with a plot, as an HTML page.")
 @json_option
-def evaluate(data: Path, model: Path | None, as_json: bool) -> None:
+def evaluate(data: Path, model: Path | None, min_score: float, page: Path | None, as_json: bool) -> None:
     """Score a model on the test rows of DATA, or on all rows where DATA names no split."""
-    from leafid.bench import evaluation
+    from leafid.bench import evaluation, scorecard
+    from leafid.files import write_atomically
     from leafid.inputs.collection import read_collection
     from leafid.model.ladder import model_path
 
+    if page and page.suffix.lower() not in (".html", ".htm"):
+        raise click.UsageError("--page takes a file name that ends in .html.")
     rows, copies = evaluation.independent_test_rows(read_collection(data))
-    (figures,) = evaluation.evaluate([model_path(model)], rows)
+    (figures,) = evaluation.evaluate([model_path(model)], rows, min_score)
     figures["copies_of_training"] = copies
-    click.echo(json.dumps(figures) if as_json else evaluation.figures_table(figures))
+    click.echo(json.dumps(figures) if as_json else scorecard.figures_table(figures))
+    if page:
+        page.parent.mkdir(parents=True, exist_ok=True)
+        title = f"{model_path(model).name} on {data.resolve().name}"
+        write_atomically(page, scorecard.figures_page(figures, title).encode())
+        say(f"Page: {page}")
     sys.exit(int(figures["unreadable"] > 0))
 
 
@@ -101,7 +89,7 @@ def info(model: Path | None, as_json: bool) -> None:
     file = read_model(path)
     settings, size = file.settings, path.stat().st_size
     if as_json:
-        extra = {"format_version": settings.format_version, "size_bytes": size, "locates": bool(file.locator)}
+        extra = {"size_bytes": size, "locates": bool(file.locator), "teachable": bool(file.spaces)}
         click.echo(json.dumps(extra | asdict(settings)))
         return
     facts = {
@@ -114,6 +102,12 @@ def info(model: Path | None, as_json: bool) -> None:
     for number, stage in enumerate(settings.stages, 1):
         rung = f"rung {stage.branches}" + (f", the teacher {printable(stage.teacher)}" if stage.teacher else "")
         facts[f"Stage {number}"] = f"{rung}; answers {percent(stage.validation_share)} of those pictures"
+    if settings.cross_validated_top1 is not None:
+        facts["Estimate"] = f"{percent(settings.cross_validated_top1)} by cross-validation, which is the better guide"
+    if settings.refuses_others is not None:
+        facts["Other species"] = f"about {settings.refuses_others:.0%} of their leaves should be refused"
+    if settings.taught and set(settings.species) - set(settings.taught):
+        facts["Taught since"] = f"{printable(listed(settings.taught))}; the figures above do not cover that"
     facts["Species"] = len(settings.species)
     click.echo("\n".join(f"{name + ':':16}{value}" for name, value in facts.items()))
     click.echo("\n".join(f"  {printable(name)}" for name in settings.species))

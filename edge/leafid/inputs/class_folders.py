@@ -1,6 +1,7 @@
 """Reads a folder for each species, with split folders above or below them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from leafid.errors import LeafidError
 from leafid.inputs.folders import Folder
@@ -11,12 +12,17 @@ from leafid.messages import listed, say
 
 
 def read_class_folders(root: Folder) -> list[Row]:
-    """The rows of `species/…`, `split/species/…` or `species/split/…`."""
+    """The rows of `species/…`, `split/species/…` or `species/split/…`. Any other folder in a species is a group."""
     if lists := [str(path) for path in root.sidecars if split_hinted(path.stem) == "test" or "split" in path.stem]:
         say(
             f"Only folders decide the split here, not {listed(lists)}: to follow a list, give it in place of the folder"
         )
-    return list(_rows_below(_unwrapped(root), ""))
+    return _without_false_groups(list(_rows_below(_unwrapped(root), "")))
+
+
+def _without_false_groups(rows: list[Row]) -> list[Row]:
+    """`species/images/…` names no plants: all pictures lie in subfolders of one name."""
+    return rows if len({row.group for row in rows}) > 1 else [replace(row, group="") for row in rows]
 
 
 def _splits_within(parent: Folder) -> list[tuple[Folder, str]]:
@@ -56,10 +62,13 @@ def _rows_below(parent: Folder, split: str) -> Iterator[Row]:
             yield from sorted(_rows_of_species(folder, _label(folder), split), key=lambda row: row.path)
 
 
-def _rows_of_species(folder: Folder, label: str, split: str) -> Iterator[Row]:
-    yield from (Row(path, label, split) for path in folder.pictures)
+def _rows_of_species(folder: Folder, label: str, split: str, group: str = "") -> Iterator[Row]:
+    yield from (Row(path, label, split, group) for path in folder.pictures)
     for subfolder, own in _splits_within(folder):
-        yield from _rows_of_species(subfolder, label, strictest([split, own]))
+        # A folder that holds nothing but further folders, and stands alone, only wraps the plants.
+        wraps = len(folder.folders) == 1 and not (folder.pictures or subfolder.pictures)
+        name = "" if own or wraps else tidy(subfolder.path.name.encode(errors="replace").decode())
+        yield from _rows_of_species(subfolder, label, strictest([split, own]), group or name)
 
 
 def _label(folder: Folder) -> str:

@@ -9,11 +9,12 @@ from leafid.errors import LeafidError
 from leafid.inputs.class_folders import read_class_folders
 from leafid.inputs.folders import scan
 from leafid.inputs.imageclef import read_imageclef
-from leafid.inputs.names import spellings
+from leafid.inputs.names import name_key, spellings
 from leafid.inputs.picture_list import read_picture_list
 from leafid.inputs.row import Row
+from leafid.model.file import OTHER_LABELS
 
-__all__ = ["Row", "read_collection", "rows_to_score", "spelled_like"]
+__all__ = ["Row", "counter_examples", "read_collection", "rows_to_score", "spelled_like"]
 
 
 def read_collection(data: str | Path, ignored: Sequence[Path] = ()) -> list[Row]:
@@ -37,6 +38,13 @@ def spelled_like(species: Iterable[str], rows: Sequence[Row]) -> list[Row]:
     commonest = [label for label, _ in Counter(row.label for row in rows if row.split != "test").most_common()]
     spelling = spellings([*commonest, *(row.label for row in rows)], species)
     return [row if spelling[row.label] == row.label else replace(row, label=spelling[row.label]) for row in rows]
+
+
+def counter_examples(rows: Sequence[Row], species: Sequence[str]) -> tuple[list[Row], list[Row]]:
+    """The rows of species; and those to be answered "unknown" or "no leaf", with that as their label."""
+    answers = {label: name_key(label).replace("-", " ") for label in {row.label for row in rows} - set(species)}
+    counter = [replace(row, label=answers[row.label]) for row in rows if answers.get(row.label) in OTHER_LABELS]
+    return [row for row in rows if answers.get(row.label) not in OTHER_LABELS], counter
 
 
 def rows_to_score(rows: list[Row]) -> list[Row]:

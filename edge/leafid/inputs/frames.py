@@ -1,5 +1,6 @@
 """Frames, and how a turned box is cut from them."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
@@ -15,6 +16,8 @@ Point = tuple[float, float]
 
 MAX_FRAME_SIDE = 32_000
 _MOST_COPIED_BYTES_A_PIXEL = 100
+# Training sees pictures of about this many pixels along a side, or fewer.
+_LONGEST_SAMPLED = 640
 
 
 class Box(NamedTuple):
@@ -30,6 +33,25 @@ class Box(NamedTuple):
     def whole(cls, width: float, height: float) -> "Box":
         """The box that is the frame itself."""
         return cls((width / 2, height / 2), (width / 2, 0), (0, height / 2))
+
+    @classmethod
+    def from_corners(cls, corners: tuple[Point, ...]) -> "Box":
+        """The inverse of `corners`."""
+        (x0, y0), (x1, y1), (x2, y2), _ = corners
+        return cls(((x0 + x2) / 2, (y0 + y2) / 2), ((x1 - x0) / 2, (y1 - y0) / 2), ((x2 - x1) / 2, (y2 - y1) / 2))
+
+    @classmethod
+    def square(cls, centre: Point, side: float) -> "Box":
+        return cls(centre, (side / 2, 0), (0, side / 2))
+
+    @property
+    def length(self) -> float:
+        """Of its longer side."""
+        return 2 * max(math.hypot(*self.right), math.hypot(*self.down))
+
+    def scaled(self, across: float, down: float) -> "Box":
+        """This box in a frame that is stretched by these factors."""
+        return Box(*((x * across, y * down) for x, y in self))
 
     def corners(self, scale: float = 1.0) -> tuple[Point, ...]:
         """Top left, top right, bottom right and bottom left of the crop."""
@@ -70,6 +92,8 @@ class Frame(ABC):
     """Width and height, upright."""
     reduction = 1.0
     """The pixels of the user's picture for each of this frame's, along a side."""
+    seconds: float | None = None
+    """When it was taken, counted from any start; None where that is not known."""
 
     @abstractmethod
     def crop(self, box: Box | None, side: int) -> Pixels:
@@ -108,6 +132,24 @@ class BgrFrame(RgbFrame):
 
     def rgb(self) -> Pixels:
         return cv2.cvtColor(super().rgb(), cv2.COLOR_BGR2RGB)
+
+
+class Photo(RgbFrame):
+    """A still picture. There is time to average its pixels before they are sampled, which steadies the answer."""
+
+    def __init__(self, pixels: Pixels, reduction: float = 1.0) -> None:
+        super().__init__(pixels, reduction)
+        self._halvings = [self._pixels]
+        while max(self._halvings[-1].shape) > _LONGEST_SAMPLED and min(self._halvings[-1].shape[:2]) > 1:
+            height, width = (length // 2 for length in self._halvings[-1].shape[:2])
+            even = self._halvings[-1][: 2 * height, : 2 * width]
+            self._halvings.append(cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA))
+
+    def crop(self, box: Box | None, side: int) -> Pixels:
+        if box is None:
+            return crop(self._halvings[-1], None, side)
+        level = min(max(0, math.ceil(math.log2(box.length / _LONGEST_SAMPLED))), len(self._halvings) - 1)
+        return crop(self._halvings[level], box.scaled(0.5**level, 0.5**level), side)
 
 
 def as_frame(picture: Pixels | Frame) -> Frame:

@@ -1,8 +1,10 @@
 """The one picture reader, shared by training and the device."""
 
 import io
+import re
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from leafid.errors import PictureError
+from leafid.inputs.frames import Photo
 
 MAX_PIXELS = 250_000_000
 # A leaf that spans a fifth of this still fills the network's input without enlargement.
@@ -35,6 +38,8 @@ _JPEG_END = b"\xff\xd9"
 _JPEG_JUNK = b"".join(b"\xa5\x5a" * 8 + bytes([0xFF, 0xD0 + number]) for number in range(8)) + b"\xa5\x5a" * 8
 # What is left of 12 bits that were stored as 16.
 _BRIGHTEST_OF_12_BITS = 15
+# As in IMG_20240501_103012 and "2024-05-01 at 10.30.12". Messengers and resizers drop the EXIF data, but not the name.
+_TIME_IN_NAME = re.compile(r"(?<!\d)(20\d\d)[-_.]?(\d\d)[-_.]?(\d\d)\D{0,4}(\d\d)[-_.:]?(\d\d)[-_.:]?(\d\d)")
 
 pillow_heif.register_heif_opener()
 # Pillow's own limit refuses a 200-megapixel phone's photos.
@@ -48,6 +53,11 @@ class Picture:
     rgb: NDArray[np.uint8]
     reduction: float
     """The file's pixels for each pixel of `rgb`, along a side."""
+    taken: float | None = None
+    """The camera's clock in seconds, from the EXIF data or else the file's name."""
+
+    def frame(self) -> Photo:
+        return Photo(self.rgb, self.reduction)
 
 
 class _Refusal(Exception):
@@ -106,15 +116,16 @@ def _decode(file: Path | io.BytesIO, side: int) -> Picture:
         wanted = [max(1, length * side // full_side) for length in image.size]
         image.draft("RGB", (wanted[0], wanted[1]))
         image.load()
-        rgb, turn = _on_white(image), _TO_UPRIGHT.get(_orientation(image))
+        rgb, turn, taken = _on_white(image), _TO_UPRIGHT.get(_orientation(image)), _taken(image, file)
     if turn is not None:
         rgb = rgb.transpose(turn)
     if (factor := max(rgb.size) // side) > 1:
-        rgb = rgb.reduce(factor)
+        # A power of two, as a JPEG decoder's reduction is, so that the format does not change the size.
+        rgb = rgb.reduce(1 << factor.bit_length() - 1)
     pixels = np.asarray(rgb)
     if sixteen_bits and pixels.max() <= _BRIGHTEST_OF_12_BITS:
         raise _Refusal("it uses at most 12 of its 16 bits, and would be taken as black; save it with 8 bits")
-    return Picture(pixels, full_side / max(rgb.size))
+    return Picture(pixels, full_side / max(rgb.size), taken)
 
 
 def _jpeg_without_end(content: bytes, side: int) -> Picture | None:
@@ -131,6 +142,17 @@ def _orientation(image: Image.Image) -> int:
         value = image.getexif()[ExifTags.Base.Orientation]
         return value[0] if isinstance(value, bytes) else int(value)
     return 1
+
+
+def _taken(image: Image.Image, file: Path | io.BytesIO) -> float | None:
+    # A camera without a clock writes zeros or blanks.
+    with suppress(Exception):
+        text = image.getexif().get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal]
+        return datetime.fromisoformat(text[:19].replace(":", "-", 2)).replace(tzinfo=UTC).timestamp()
+    if isinstance(file, Path) and (found := _TIME_IN_NAME.search(file.name)):
+        with suppress(ValueError):
+            return datetime.fromisoformat("{}{}{}T{}{}{}Z".format(*found.groups())).timestamp()
+    return None
 
 
 def _on_white(image: Image.Image) -> Image.Image:

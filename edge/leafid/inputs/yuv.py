@@ -94,7 +94,7 @@ class YuvFrame(Frame):
 
     def crop(self, box: Box | None, side: int) -> Pixels:
         on_sensor = self._unturned(box or Box.whole(*self.size))
-        halved = Box(*((x / 2, y / 2) for x, y in on_sensor))
+        halved = on_sensor.scaled(0.5, 0.5)
         # Chroma has half the detail, and OpenCV warps an interleaved plane slowly.
         coarse = [crop(plane, halved, max(side // 2, _LEAST_CHROMA_SIDE)) for plane in self._chroma]
         chroma = [cv2.resize(part, (side, side)) for each in coarse for part in cv2.split(each)[: self._channels]]

@@ -16,7 +16,6 @@ from leafid.model.ladder import SWAP_FOLDER
 from leafid.model.locate import CropRule
 
 FORMAT_VERSION = 2
-"""The newest that this release reads. A model of one graph is still written as version 1."""
 MAX_MODEL_BYTES = 500_000_000
 MARKER = "leafid model"
 LABELS_FILE = "labels.txt"
@@ -24,6 +23,7 @@ OTHER_LABELS = ("unknown", "no leaf")
 """What the last two outputs stand for."""
 _SETTINGS_FILE = "leafid.json"
 _LOCATOR_FILE = "locator.tflite"
+_SPACE_FILE = "space-{:02d}.npz"
 Record = TypeVar("Record", "Settings", "Stage", CropRule)
 
 
@@ -73,15 +73,18 @@ class Settings:
     crop_rule: CropRule
     stages: tuple[Stage, ...] = ()
     """Empty where there is only the main graph."""
+    cross_validated_top1: float | None = None
+    """The better estimate, where there were few validation pictures. It is of the float network."""
+    refuses_others: float | None = None
+    """The share of other species' leaves that it is expected to call unknown."""
+    taught: tuple[str, ...] = ()
+    """Species that got pictures on the device after the figures were measured."""
+    format_version: int = FORMAT_VERSION
 
     @property
     def all_stages(self) -> tuple[Stage, ...]:
         """The stages in order, the main graph among them."""
         return self.stages or (Stage(self.branches, None, self.input_side, self.validation_top1),)
-
-    @property
-    def format_version(self) -> int:
-        return 2 if self.stages else 1
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,8 @@ class ModelFile:
     graph: bytes
     locator: bytes | None
     other_graphs: Mapping[str, bytes] = field(default_factory=dict)
+    spaces: Mapping[int, bytes] = field(default_factory=dict)
+    """For each stage, by its branch count, what `leafid teach` needs."""
 
     def graph_of(self, stage: Stage) -> bytes:
         return self.graph if stage.graph is None else self.other_graphs[stage.graph]
@@ -104,18 +109,15 @@ class ModelFile:
 
     def to_bytes(self) -> bytes:
         """The whole file. The same model always gives the same bytes."""
-        record = {
-            "format_version": self.settings.format_version,
-            "graph_bytes": len(self.graph),
-            "graph_crc32": zlib.crc32(self.graph),
-        }
-        record |= {name: value for name, value in asdict(self.settings).items() if value != ()}
+        record = {"graph_bytes": len(self.graph), "graph_crc32": zlib.crc32(self.graph)}
+        record |= asdict(self.settings) | {"format_version": FORMAT_VERSION}
         members = {
             LABELS_FILE: "".join(f"{label}\n" for label in (*self.settings.species, *OTHER_LABELS)).encode(),
             _SETTINGS_FILE: json.dumps(record, ensure_ascii=False).encode(),
         }
         if self.locator is not None:
             members[_LOCATOR_FILE] = self.locator
+        members |= {_SPACE_FILE.format(branches): space for branches, space in sorted(self.spaces.items())}
         file = io.BytesIO(self.graph)
         with zipfile.ZipFile(file, "a") as archive:
             for name, content in {**members, **self.other_graphs}.items():
@@ -134,7 +136,7 @@ def read_model(path: Path) -> ModelFile:
     try:
         with path.open("rb") as file, zipfile.ZipFile(file) as archive:
             record = json.loads(archive.read(_SETTINGS_FILE))
-            if (version := record.pop("format_version")) > FORMAT_VERSION:
+            if (version := record["format_version"]) > FORMAT_VERSION:
                 raise LeafidError(
                     f"{path} has format version {version}, and this leafid reads {FORMAT_VERSION}: upgrade leafid"
                 )
@@ -144,12 +146,15 @@ def read_model(path: Path) -> ModelFile:
                 raise _why_unreadable(path)
             record["crop_rule"] = _typed(path, CropRule, record["crop_rule"])
             record["stages"] = tuple(_typed(path, Stage, stage) for stage in record.get("stages", ()))
+            record["taught"] = tuple(record.get("taught", ()))
             settings = _typed(path, Settings, record | {"species": tuple(record["species"])})
             locator = archive.read(_LOCATOR_FILE) if _LOCATOR_FILE in archive.namelist() else None
             others = {stage.graph: archive.read(stage.graph) for stage in settings.stages if stage.graph}
+            names = {stage.branches: _SPACE_FILE.format(stage.branches) for stage in settings.all_stages}
+            spaces = {branches: archive.read(name) for branches, name in names.items() if name in archive.namelist()}
     except (zipfile.BadZipFile, KeyError, ValueError, TypeError, AttributeError, NotImplementedError) as error:
         raise _why_unreadable(path) from error
-    return ModelFile(settings, graph, locator, others)
+    return ModelFile(settings, graph, locator, others, spaces)
 
 
 def _typed(path: Path, kind: type[Record], record: dict[str, Any]) -> Record:

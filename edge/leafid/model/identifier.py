@@ -1,52 +1,25 @@
 """Frame in, label out."""
 
 import threading
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from leafid.errors import LeafidError
-from leafid.inputs.frames import Box, Frame, Pixels, Point, RgbFrame, as_frame
+from leafid.inputs.frames import Box, Frame, Pixels, as_frame
 from leafid.messages import say
 from leafid.model.file import OTHER_LABELS, ModelFile, Stage, read_model
 from leafid.model.ladder import model_path
 from leafid.model.locate import Cropper
+from leafid.model.result import DEFAULT_MIN_SCORE, Candidate, Result, Verdict
 from leafid.model.runtime import Network, UnsupportedGraph, runtime_name
 
 CANDIDATES = 5
-Verdict = Literal["named", "unknown", "no leaf"]
-
-
-@dataclass(slots=True)
-class Candidate:
-    label: str
-    score: float
-    """The calibrated probability of this species, given that the leaf is one of the model's."""
-
-
-@dataclass(slots=True)
-class Result:
-    label: str | None
-    """The species, or None for "no leaf" and "unknown"."""
-    verdict: Verdict
-    candidates: list[Candidate]
-    """Up to five species, best first, whatever the verdict."""
-    box: tuple[Point, ...] | None
-    """The four corners of the turned box, in the frame's pixels; None where no leaf stands out."""
-    branches: int = 0
-    """The rung that gave the answer."""
-
-    def to_json(self) -> dict[str, Any]:
-        """The fields that the commands print."""
-        return {
-            "label": self.label,
-            "verdict": self.verdict,
-            "candidates": [{"label": each.label, "score": round(each.score, 4)} for each in self.candidates],
-            "box": self.box and [[round(x, 1), round(y, 1)] for x, y in self.box],
-            "branches": self.branches,
-        }
+# Keeps one sure picture from outvoting all the others.
+_LEAST_SHARE = 1e-3
 
 
 class Prediction(NamedTuple):
@@ -64,12 +37,19 @@ class Identifier:
     >>> result.label, result.candidates[0].score
     """
 
-    def __init__(self, model: str | Path | ModelFile | None = None, threads: int = 1) -> None:
-        """`model` is a file or a ladder; without one, the starter model is used."""
+    def __init__(
+        self, model: str | Path | ModelFile | None = None, threads: int = 1, *, min_score: float = DEFAULT_MIN_SCORE
+    ) -> None:
+        """`model` is a file or a ladder; without one, the starter model is used.
+
+        A leaf is named where both its best score and its familiarity reach `min_score`.
+        """
+        if not 0 <= min_score <= 1:
+            raise LeafidError(f"min_score is {min_score}; it must lie from 0 to 1")
         if threads < 1:
             raise LeafidError(f"threads is {threads}; it must be at least 1")
         self._file = file = model if isinstance(model, ModelFile) else read_model(model_path(model))
-        self.settings, self._threads = file.settings, threads
+        self.settings, self._threads, self.min_score = file.settings, threads, min_score
         self.cropper = Cropper(self.settings.input_side, file.locator, self.settings.crop_rule)
         self._locator_tells_leaves = file.locator is not None and self.settings.no_leaf_below is None
         self.networks = [(stage, self._open(stage)) for stage in self.settings.all_stages if not stage.teacher]
@@ -87,16 +67,34 @@ class Identifier:
     def identify(self, picture: Pixels | Frame) -> Result:
         """Identify a uint8 RGB array of height x width x 3, a `BgrFrame` or a `YuvFrame`."""
         frame = as_frame(picture)
-        box = self.cropper.locate(frame)
-        return self.interpret(self.with_teacher(self.predict(frame, box), frame, box), box, frame.reduction)
+        return self.identify_box(frame, self.cropper.locate(frame))
 
     def identify_file(self, path: str | Path) -> Result:
         """Identify a picture file. The box is in the pixels of the full, upright picture."""
-        # Pillow and libheif are slow to load, and a camera loop never needs them.
-        from leafid.inputs.pictures import read_picture
+        return self.identify(_opened(path))
 
-        picture = read_picture(path)
-        return self.identify(RgbFrame(picture.rgb, picture.reduction))
+    def identify_box(self, frame: Frame, box: Box | None) -> Result:
+        """Identify a leaf that is located already."""
+        return self.interpret(self.with_teacher(self.predict(frame, box), frame, box), box, frame.reduction)
+
+    def identify_all(self, picture: Pixels | Frame | str | Path) -> list[Result]:
+        """A result for each leaf that lies apart from the others, largest first; none where there is no leaf."""
+        frame = _opened(picture)
+        boxes: Sequence[Box | None] = self.cropper.locate_all(frame)
+        results = [self.identify_box(frame, box) for box in boxes or [None]]
+        return [result for result in results if result.verdict != "no leaf"]
+
+    def identify_together(self, pictures: Iterable[Pixels | Frame | str | Path]) -> Result:
+        """One result, without a box, from several pictures of one plant. Those that show no leaf do not count."""
+        return self.together([self.identify(_opened(picture)) for picture in pictures])
+
+    def together(self, results: Sequence[Result]) -> Result:
+        """The same from results that are at hand."""
+        if not results:
+            raise LeafidError("one answer from several pictures needs at least one picture")
+        leaves = [result for result in results if result.verdict != "no leaf"]
+        output, branches = joint_output(leaves or results), max(result.branches for result in results)
+        return self.interpret(Prediction(output, branches, True), None, located=bool(leaves))
 
     def predict(self, frame: Frame, box: Box | None) -> Prediction:
         """Run the stages before the teacher, until one is sure."""
@@ -131,16 +129,35 @@ class Identifier:
             return earlier
         return Prediction(network(crop, earlier.output), self.settings.branches, True)
 
-    def interpret(self, prediction: Prediction, box: Box | None, scale: float = 1.0) -> Result:
-        """The result that a prediction stands for."""
+    def interpret(self, prediction: Prediction, box: Box | None, scale: float = 1.0, located: bool = False) -> Result:
+        """The result that a prediction stands for. `located` vouches for a leaf that has no box."""
         output, branches, _ = prediction
-        species, known = self.settings.species, output[:-2]
-        best = (-known).argsort(kind="stable")[:CANDIDATES].tolist()
-        scores, total = output.tolist(), float(known.sum()) or 1.0
+        species, scores = self.settings.species, output.tolist()
+        best, total = (-output[:-2]).argsort(kind="stable")[:CANDIDATES].tolist(), sum(scores[:-2]) or 1.0
         candidates = [Candidate(species[index], scores[index] / total) for index in best]
-        corners = box and box.corners(scale)
-        if scores[best[0]] >= max(scores[-2:]):
-            return Result(candidates[0].label, "named", candidates, corners, branches)
-        if scores[-1] > scores[-2] or (self._locator_tells_leaves and box is None):
-            return Result(None, "no leaf", candidates, None, branches)
-        return Result(None, "unknown", candidates, corners, branches)
+        top, (unknown, no_leaf) = scores[best[0]], scores[-2:]
+        familiarity = top / (top + max(unknown, no_leaf))
+        verdict: Verdict = "named" if min(top / total, familiarity) >= self.min_score else "unknown"
+        if no_leaf > max(top, unknown) or (self._locator_tells_leaves and unknown > top and not (box or located)):
+            verdict, box = "no leaf", None
+        label = candidates[0].label if verdict == "named" else None
+        return Result(label, verdict, candidates, box and box.corners(scale), branches, familiarity, species, scores)
+
+
+def joint_output(results: Sequence[Result]) -> NDArray[Any]:
+    """Pictures of one plant share their faults, so their log scores are averaged, and not summed."""
+    outputs = np.array([result.outputs for result in results]) + 1e-30
+    species = outputs[:, :-2] / outputs[:, :-2].sum(axis=1, keepdims=True)
+    shares = np.exp(np.log(species + _LEAST_SHARE * species.mean(axis=0)).mean(axis=0))
+    odds = np.exp(np.log(outputs[:, -2:] / outputs[:, :-2].max(axis=1, keepdims=True)).mean(axis=0))
+    output = np.append(shares, shares.max() * odds)
+    return np.asarray(output / output.sum())
+
+
+def _opened(picture: Pixels | Frame | str | Path) -> Frame:
+    if not isinstance(picture, str | Path):
+        return as_frame(picture)
+    # Pillow and libheif are slow to load, and a camera loop never needs them.
+    from leafid.inputs.pictures import read_picture
+
+    return read_picture(picture).frame()

@@ -1,7 +1,9 @@
 """Finds the leaf and crops it upright. Training, conversion and the device all come through here."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import cv2
@@ -10,6 +12,14 @@ from numpy.typing import NDArray
 
 from leafid.inputs.frames import Box, Frame, Pixels
 from leafid.model.runtime import Network
+
+MOST_LEAVES = 24
+# Blobs that may turn out to be no leaf before the search for the largest one ends.
+_MOST_TRIES = 3
+# A blob is worth a close-up from this mask value and mass on. The close-up spans so many of its lengths, and at least
+# this share of the frame's shorter side.
+_GLIMPSED, _GLIMPSED_CELLS = 128, 1.0
+_CLOSE_UP_LENGTHS, _LEAST_CLOSE_UP = 1.6, 0.25
 
 
 @dataclass(frozen=True)
@@ -28,24 +38,38 @@ class CropRule:
     """The box reaches this many standard deviations of the mask from its centre."""
     turned_from: float = 1.0
     """The box turns with a leaf that is at least this many times as long as wide. Otherwise it stays upright."""
+    close_up_below: float = 0.0
+    """A leaf that is shorter than this share of the frame's shorter side is located again, in a close-up."""
 
 
-def box_around(mask: NDArray[Any], width: int, height: int, rule: CropRule) -> Box | None:
-    """The box of the one leaf in a uint8 mask that spans a `width` x `height` frame."""
+LEAF_RULE = CropRule(least_share=0.0, close_up_below=0.42)
+"""The rule of new runs. A field's default is what a file means that does not name it."""
+
+
+def boxes_around(mask: NDArray[Any], width: float, height: float, rule: CropRule) -> Iterator[tuple[Box, bool]]:
+    """Each blob's box, heaviest first, and whether it is surely a leaf. The uint8 mask spans `width` x `height`."""
     mask = cv2.threshold(mask, rule.faint, 0, cv2.THRESH_TOZERO)[1]
-    count, blobs = cv2.connectedComponents(mask)
+    count, numbers = cv2.connectedComponents(mask)
+    blobs = iter([mask][: count - 1])
     if count > 2:
-        masses = np.bincount(blobs.ravel(), mask.ravel())
-        heaviest = masses.argmax()
-        if masses[heaviest] < rule.least_share * masses.sum():
-            return None
-        mask = mask * (blobs == heaviest)
-    moments = cv2.moments(mask)
-    mass = moments["m00"]
-    if mass < rule.least_cells * 255 or cv2.minMaxLoc(mask)[1] < rule.sure:
-        return None
+        masses = np.bincount(numbers.ravel(), mask.ravel())
+        if masses.max() < rule.least_share * masses.sum():
+            return
+        blobs = (mask * (numbers == number) for number in (-masses).argsort(kind="stable")[:-1])
+    for blob in blobs:
+        moments, peak = cv2.moments(blob), cv2.minMaxLoc(blob)[1]
+        sure = moments["m00"] >= rule.least_cells * 255 and peak >= rule.sure
+        if sure or (rule.close_up_below and moments["m00"] >= _GLIMPSED_CELLS * 255 and peak >= _GLIMPSED):
+            yield _box(moments, width / mask.shape[1], height / mask.shape[0], rule), sure
 
-    cell_width, cell_height = width / mask.shape[1], height / mask.shape[0]
+
+def box_around(mask: NDArray[Any], width: float, height: float, rule: CropRule) -> Box | None:
+    """The box of the largest leaf in a mask."""
+    return next((box for box, sure in boxes_around(mask, width, height, rule) if sure), None)
+
+
+def _box(moments: dict[str, float], cell_width: float, cell_height: float, rule: CropRule) -> Box:
+    mass = moments["m00"]
     # A cell has a variance of its own, 1/12, which keeps a needle's box from collapsing.
     xx = (moments["mu20"] / mass + 1 / 12) * cell_width**2
     yy = (moments["mu02"] / mass + 1 / 12) * cell_height**2
@@ -70,11 +94,39 @@ class Cropper:
         self._locator = None if locator is None else Network(locator)
 
     def locate(self, frame: Frame) -> Box | None:
-        """The leaf's box, or None where no single leaf stands out."""
-        if self._locator is None:
+        """The largest leaf's box, or None where no leaf stands out."""
+        return next(self._leaves(frame, self._rule, _MOST_TRIES), None)
+
+    def locate_all(self, frame: Frame) -> list[Box]:
+        """A box for each leaf that lies apart from the others, largest first."""
+        boxes: list[Box] = []
+        for box in self._leaves(frame, replace(self._rule, least_share=0), MOST_LEAVES):
+            # Two parts of one leaf lead to the same close-up.
+            if all(math.dist(box.centre, other.centre) > math.hypot(*box.right) / 2 for other in boxes):
+                boxes.append(box)
+        return boxes
+
+    def mask(self, frame: Frame, part: Box | None) -> NDArray[Any]:
+        """The locator's coarse view of where leaves are, in a part of the frame."""
+        assert self._locator
+        return self._locator(frame.crop(part, self._locator.side))[..., 0]
+
+    def _leaves(self, frame: Frame, rule: CropRule, tries: int) -> Iterator[Box]:
+        if self._locator is None or rule.sure > 255:
+            return
+        for box, sure in islice(boxes_around(self.mask(frame, None), *frame.size, rule), tries):
+            if box.length < rule.close_up_below * min(frame.size):
+                yield from filter(None, [self._in_close_up(frame, box)])
+            elif sure:
+                yield box
+
+    def _in_close_up(self, frame: Frame, rough: Box) -> Box | None:
+        half = max(_CLOSE_UP_LENGTHS * rough.length, _LEAST_CLOSE_UP * min(frame.size)) / 2
+        mask = self.mask(frame, Box.square(rough.centre, 2 * half))
+        found = (box for box, sure in boxes_around(mask, 2 * half, 2 * half, self._rule) if sure)
+        if (box := min(found, key=lambda each: math.dist(each.centre, (half, half)), default=None)) is None:
             return None
-        mask = self._locator(frame.crop(None, self._locator.side))[..., 0]
-        return box_around(mask, *frame.size, self._rule)
+        return box._replace(centre=(box.centre[0] + rough.centre[0] - half, box.centre[1] + rough.centre[1] - half))
 
     def __call__(self, frame: Frame) -> tuple[Pixels, Box | None]:
         """The crop, and the box that it was cut from."""

@@ -1,5 +1,7 @@
 """Keeps the answer steady on video."""
 
+import math
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -7,11 +9,14 @@ import cv2
 from numpy.typing import NDArray
 
 from leafid.inputs.frames import Box, Frame, Pixels, as_frame
-from leafid.model.identifier import Identifier, Prediction, Result
+from leafid.model.identifier import Identifier, Prediction
+from leafid.model.result import Result
 
+# Smoothing counts in steps of this length. A frame is one step where frames come more slowly, or carry no time.
+_STEP_SECONDS = 1 / 30
 _NEWEST_WEIGHT = 0.3
 _HOLDER_BONUS = 1.6
-_FRAMES_TO_FOLLOW = 4
+_STEPS_TO_FOLLOW = 4
 _GLIMPSE_SIDE = 32
 # The mean change of a glimpse's bytes, of 255, above which a frame shows another scene.
 _CUT = 14
@@ -26,30 +31,63 @@ class SteadyIdentifier:
 
     def __init__(self, identifier: Identifier, live: bool = False) -> None:
         """With `live`, no frame waits for a model's teacher: it works in the background, and its answer follows."""
-        self._identifier = identifier
-        self._background = _BackgroundTeacher(identifier) if live else None
-        self._glimpse: Pixels | None = None
-        self._average: NDArray[Any] | None = None
-        self._held = self._challenger = self._streak = 0
+        self._identifier, self._worker = identifier, ThreadPoolExecutor(1) if live else None
+        self._largest = _Smoother(identifier, self._worker)
+        self._followed: list[tuple[Box, _Smoother]] = []
 
     def identify(self, picture: Pixels | Frame) -> Result:
         """The result for the next frame."""
         frame = as_frame(picture)
-        before, self._glimpse = self._glimpse, frame.crop(None, _GLIMPSE_SIDE)
-        box = self._identifier.cropper.locate(frame)
+        return self._largest.next(frame, self._identifier.cropper.locate(frame), None)
+
+    def identify_all(self, picture: Pixels | Frame) -> list[Result]:
+        """A result for each leaf in the next frame, largest first."""
+        frame, before = as_frame(picture), self._followed
+        boxes = self._identifier.cropper.locate_all(frame)
+        self._followed = [
+            (box, _Smoother(self._identifier, self._worker) if index is None else before[index][1])
+            for box, index in zip(boxes, matched(boxes, [box for box, _ in before]), strict=True)
+        ]
+        results = [each.next(frame, box, Box.square(box.centre, box.length)) for box, each in self._followed]
+        return [each for each in results or [self._largest.next(frame, None, None)] if each.verdict != "no leaf"]
+
+
+def matched(boxes: Sequence[Box], earlier: Sequence[Box]) -> Iterator[int | None]:
+    """For each box, the index of the earlier one that shows the same leaf, if any: the nearest that is left."""
+    free = dict(enumerate(earlier))
+    for box in boxes:
+        distance, index = min(((math.dist(box.centre, free[n].centre), n) for n in free), default=(math.inf, 0))
+        yield index if distance < box.length / 2 and free.pop(index) else None
+
+
+class _Smoother:
+    """The recent scores of one leaf."""
+
+    def __init__(self, identifier: Identifier, worker: ThreadPoolExecutor | None) -> None:
+        self._identifier, self._background = identifier, worker and _BackgroundTeacher(identifier, worker)
+        self._glimpse: Pixels | None = None
+        self._average: NDArray[Any] | None = None
+        self._seconds: float | None = None
+        self._held, self._challenger, self._streak = 0, 0, 0.0
+
+    def next(self, frame: Frame, box: Box | None, watched: Box | None) -> Result:
+        """A cut is looked for in the `watched` part of the frame."""
+        before, self._glimpse = self._glimpse, frame.crop(watched, _GLIMPSE_SIDE)
         prediction = self._identifier.predict(frame, box)
         if self._background:
             prediction = self._background.improved(prediction, frame, box, self._glimpse)
         else:
             prediction = self._identifier.with_teacher(prediction, frame, box)
-        output = prediction.output
+        timed = frame.seconds is not None and self._seconds is not None
+        steps = min(1.0, abs((frame.seconds or 0) - (self._seconds or 0)) / _STEP_SECONDS + 0.01) if timed else 1.0
+        output, self._seconds = prediction.output, frame.seconds
         newest = int(output.argmax())
-        self._streak = self._streak + 1 if newest == self._challenger else 1
+        self._streak = self._streak + steps if newest == self._challenger else steps
         self._challenger = newest
-        outvoted = newest != self._held and self._streak >= _FRAMES_TO_FOLLOW
+        outvoted = newest != self._held and self._streak >= _STEPS_TO_FOLLOW
         if before is None or _is_cut(before, self._glimpse) or outvoted or self._average is None:
             self._average, self._held = output, newest
-        self._average = self._average + _NEWEST_WEIGHT * (output - self._average)
+        self._average = self._average + (1 - (1 - _NEWEST_WEIGHT) ** steps) * (output - self._average)
         shown = self._average.copy()
         if shown.argmax() != self._held:
             shown[self._held] *= _HOLDER_BONUS
@@ -64,8 +102,8 @@ def _is_cut(before: Pixels, after: Pixels) -> bool:
 class _BackgroundTeacher:
     """Asks the teacher about one unsure frame after another. An answer stands while the scene does."""
 
-    def __init__(self, identifier: Identifier) -> None:
-        self._identifier, self._worker = identifier, ThreadPoolExecutor(1)
+    def __init__(self, identifier: Identifier, worker: ThreadPoolExecutor) -> None:
+        self._identifier, self._worker = identifier, worker
         self._running: Future[Prediction] | None = None
         self._asked_about: Pixels | None = None
         """A glimpse of the frame that is with the teacher; None once its answer can be of no use."""

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -22,6 +23,7 @@ _PAGE = (
     "app.js",
     "view.js",
     "crop.js",
+    "locate.js",
     "identifier.js",
     "steady.js",
     "teacher.js",
@@ -40,12 +42,17 @@ def _icon(side: int) -> bytes:
     return cv2.imencode(".png", cv2.resize(bgr, (side, side), interpolation=cv2.INTER_AREA))[1].tobytes()
 
 
+def _for_the_page(model: Path) -> bytes:
+    """Without what only `leafid teach` reads."""
+    return replace(read_model(model), spaces={}).to_bytes()
+
+
 def app_files(model: Path | None) -> dict[str, bytes]:
     """Every file of the page, by name. A `model.tflite` brings its ladder, for the page's benchmark."""
     read_model(model_path(model))
     rungs = {f"rungs/{index}.tflite": path for index, path in enumerate(ladder_paths(ladder_of(model)), 1)}
     site = page_files(*_PAGE) | litert_files() | {f"icon-{side}.png": _icon(side) for side in (192, 512)}
-    site |= {name: path.read_bytes() for name, path in {RECOMMENDED_FILE: model_path(model), **rungs}.items()}
+    site |= {name: _for_the_page(path) for name, path in {RECOMMENDED_FILE: model_path(model), **rungs}.items()}
     site[_LADDER] = json.dumps([{"url": name, "rung": describe_rung(path)} for name, path in rungs.items()]).encode()
     # A browser installs a worker anew when its bytes change, so they carry a digest of all that it keeps.
     version = hashlib.sha256(b"".join(site.values())).hexdigest()[:16]

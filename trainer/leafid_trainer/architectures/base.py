@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 
 from leafid.errors import LeafidError
-from leafid.model.locate import CropRule
+from leafid.model.locate import LEAF_RULE
+from leafid_trainer.learning.bank import Bank
+from leafid_trainer.learning.probes import Probes
 from leafid_trainer.networks.graph import Array, Branch
 from leafid_trainer.options import (
     BackpropConfig,
@@ -41,7 +43,7 @@ class Architecture(ABC):
     """Its first network, its next branch, and how that is trained. The engine does the rest."""
 
     input_side: int
-    crop_rule = CropRule()
+    crop_rule = LEAF_RULE
     growth: GrowthConfig
     copies: int
     """Crops made of each picture; fewer where the collection would give more than `most_crops`."""
@@ -54,6 +56,7 @@ class Architecture(ABC):
     """Both None where branches come with their weights."""
     shape: TreeShape | None = None
     has_teacher = False
+    bank = Bank()
     weight_files: tuple[str, ...] = ()
     """The shipped files that it starts from."""
 
@@ -98,6 +101,10 @@ class Architecture(ABC):
         """Every such branch that growth may reach, so that one pass over the crops serves them all."""
         return []
 
+    def quick_view(self) -> list[Branch]:
+        """A few such branches, whose features tell how alike two pictures look."""
+        return []
+
     def is_shipped(self, branch: Branch) -> bool:
         return False
 
@@ -105,6 +112,6 @@ class Architecture(ABC):
         """The candidates for learned branches, the deepest last. Each may be shown so many `crops`."""
         return []
 
-    def leaf_probe(self, branches: Sequence[Branch]) -> Array | None:
-        """A weight for each of a rung's features, then a bias, which give the log odds of a leaf; if known."""
+    def probes(self, branches: Sequence[Branch]) -> Probes | None:
+        """What reads a rung's features for "no leaf", if anything."""
         return None

@@ -8,6 +8,8 @@ from safetensors.numpy import load
 from leafid_trainer.architectures.base import Architecture, Student
 from leafid_trainer.architectures.stages import read_stages
 from leafid_trainer.architectures.students import SHARED_STAGES, as_one, students_of
+from leafid_trainer.learning.bank import Bank
+from leafid_trainer.learning.probes import Probes
 from leafid_trainer.networks.graph import PIXELS, THINNED, Array, Branch, active, all_nodes, pack_arrays, thinning
 from leafid_trainer.options import DiscriminantConfig, GrowthConfig, Options
 from leafid_trainer.weights import shipped_weights
@@ -23,7 +25,7 @@ class Gcnn(Architecture):
     copies = 8
     discriminant = DiscriminantConfig(prototypes=4, equal_lengths=True)
     has_teacher = True
-    weight_files = ("leaf", "sharp", "leafness")
+    weight_files = ("leaf", "sharp", "leafness", "bank")
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
@@ -31,6 +33,7 @@ class Gcnn(Architecture):
 
     def start_from(self, files: Mapping[str, bytes]) -> None:
         self._files, self._probes = files, load(files["leafness"])
+        self.bank = Bank(load(files["bank"]) if "bank" in files else {})
         self.leaf_stages = read_stages(files["leaf"], "leaf", THINNED, thinning(_SIDE)) if "leaf" in files else []
         self._sharp_stages = sharp = read_stages(files["sharp"], "sharp", PIXELS) if "sharp" in files else []
         # On a second view the early stages add too little to be chosen, which would bar the stages behind them.
@@ -47,6 +50,8 @@ class Gcnn(Architecture):
             return all(name in ours and all(map(np.array_equal, own[name], ours[name])) for name in theirs)
 
         files = {view: self._files[view] for view in self._chains if fits(view)}
+        if len(files) == len(self._chains):
+            files["bank"] = self._files["bank"]
         if "leaf" in files:
             return files | {"leafness": self._files["leafness"]}
         kept = {str(_leaf_depth(grown[:count])): probe[_probed(grown[:count])] for count, probe in probes.items()}
@@ -73,11 +78,14 @@ class Gcnn(Architecture):
     def students(self, grown: Sequence[Branch], crops: int) -> list[Student]:
         return students_of(self._sharp_stages, grown, crops) if self._sharp_stages else []
 
-    def leaf_probe(self, branches: Sequence[Branch]) -> Array:
-        read = _probed(branches)
-        probe = np.zeros(len(read), np.float32)
-        probe[read] = self._probes[str(_leaf_depth(branches))]
-        return probe
+    def quick_view(self) -> list[Branch]:
+        return self.leaf_stages
+
+    def probes(self, branches: Sequence[Branch]) -> Probes:
+        depth, things = _leaf_depth(branches), self._probes.get("things")
+        leaf = self._probes[str(depth)]
+        things = None if things is None else things[:, : len(leaf) - 1]
+        return Probes(_probed(branches)[:-1], leaf, self.bank.arrays.get(f"disturbance/{depth}"), things)
 
 
 def _leaf_depth(branches: Sequence[Branch]) -> int:

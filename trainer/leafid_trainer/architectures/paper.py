@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from leafid.model.locate import CropRule
+from leafid.model.locate import LEAF_RULE
 from leafid_trainer.architectures.base import Architecture
 from leafid_trainer.networks.graph import Array, Branch, Node, constant_convolution, halving
 from leafid_trainer.options import BackpropConfig, ConvergenceConfig, GrowthConfig
@@ -97,7 +97,7 @@ class PaperGcnn(Architecture):
 
     input_side = _SIDE
     # The output layer reads each place of S2, so a round leaf, whose axis is chance, is left as it lies.
-    crop_rule = CropRule(reach=2.8, turned_from=1.6)
+    crop_rule = replace(LEAF_RULE, reach=2.8, turned_from=1.6)
     growth = GrowthConfig(error_target=0.05, class_error=0.05, first_pictures=20, max_branches=9)
     convergence = ConvergenceConfig(stall_speed=0.01, max_steps=4)
     backprop = BackpropConfig(

@@ -1,18 +1,17 @@
 """Decides which of the user's files training may learn from, and checks them before any work is done."""
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from leafid.errors import LeafidError
-from leafid.inputs.collection import Row, read_collection, spelled_like
+from leafid.inputs.collection import Row, counter_examples, read_collection, spelled_like
 from leafid.inputs.folders import scan
-from leafid.inputs.names import name_key
 from leafid.inputs.splits import split_hinted, split_named
 from leafid.messages import listed, say
-from leafid.model.file import OTHER_LABELS
 from leafid_trainer.data.packing import name_from
 
 MAX_SPECIES = 10_000
@@ -20,26 +19,32 @@ MAX_PICTURES = 1_000_000
 MAX_UNLABELLED = 200_000
 
 
-def training_rows(data: Path, out: Path, unlabelled: Path | None, known: Sequence[str]) -> tuple[list[Row], list[Row]]:
-    """The rows of `data` that are no test rows, spelled as the `known` species are; then the unlabelled files."""
+class Intake(NamedTuple):
+    labelled: list[Row]
+    counter_examples: list[Row]
+    unlabelled: list[Row]
+
+
+def training_rows(data: Path, out: Path, unlabelled: Path | None, known: Sequence[str]) -> Intake:
+    """The rows of `data` that are no test rows, spelled as the `known` species are; and the unlabelled files."""
     everything = spelled_like(known, read_collection(data, [out, *filter(None, [unlabelled])]))
     rows, tested = ([row for row in everything if (row.split == "test") == side] for side in (False, True))
     if not rows:
         raise LeafidError(f"{data} has only test rows: mark some as train")
-    answers = {label for label in {row.label for row in rows} - set(known) if name_key(label) in OTHER_LABELS}
-    if answers:
-        say(f"Left out the pictures of {listed(sorted(answers))}: that is no species, and a model answers so by itself")
-    rows = [row for row in rows if row.label not in answers]
-    _check(data, rows, known)
+    rows, counter = counter_examples(rows, known)
+    for answer, count in sorted(Counter(row.label for row in counter).items()):
+        say(f'Learning to answer "{answer}" from {count} picture(s)')
+    _check(data, rows, counter, known)
     _say_what_looks_set_aside(data, rows, tested)
-    if untrained := sorted({row.label for row in tested} - {row.label for row in rows} - answers - set(known)):
+    tested_species = {row.label for row in counter_examples(tested, known)[0]}
+    if untrained := sorted(tested_species - {row.label for row in rows} - set(known)):
         say(f"Not learning {len(untrained)} species that have only test pictures: {listed(untrained)}")
-    return rows, _unlabelled_rows(unlabelled, out, tested) if unlabelled else []
+    return Intake(rows, counter, _unlabelled_rows(unlabelled, out, tested) if unlabelled else [])
 
 
-def _check(data: Path, rows: Sequence[Row], known: Sequence[str]) -> None:
+def _check(data: Path, rows: Sequence[Row], counter: Sequence[Row], known: Sequence[str]) -> None:
     species = {row.label for row in rows}.union(known)
-    if not rows:
+    if not species:
         raise LeafidError(f"{data} has no species: give a folder for each")
     if len(species) < 2:
         raise LeafidError(f"{data} has only one species, {rows[0].label}: telling apart takes two or more")
@@ -47,8 +52,9 @@ def _check(data: Path, rows: Sequence[Row], known: Sequence[str]) -> None:
         raise LeafidError(f"{data} is over the limit of {MAX_SPECIES:,} species or {MAX_PICTURES:,} pictures: split it")
     if untrained := sorted(species - {row.label for row in rows if row.split != "val"}.union(known)):
         raise LeafidError(f"{untrained[0]} has only val pictures: check its spelling, or add train pictures")
-    if not any(map(file_size, (row.path for row in rows))):
-        raise LeafidError(f"none of the pictures exist, such as {rows[0].path}: paths count from the list's folder")
+    paths = [row.path for row in (*rows, *counter)]
+    if not any(map(file_size, paths)):
+        raise LeafidError(f"none of the pictures exist, such as {paths[0]}: paths count from the list's folder")
 
 
 def _say_what_looks_set_aside(data: Path, rows: Sequence[Row], tested: Sequence[Row]) -> None:

@@ -8,26 +8,24 @@ from itertools import islice
 from pathlib import Path
 
 import cv2
-import numpy as np
 from tqdm import tqdm
 
+from leafid.augment.copies import KEPT_SIDE, kept_part
+from leafid.augment.cutout import cut_out
 from leafid.cameras.recorded import video_frames
 from leafid.errors import LeafidError, PictureError
 from leafid.inputs.collection import Row
 from leafid.inputs.duplicates import fingerprint
 from leafid.inputs.folders import VIDEO_SUFFIXES
-from leafid.inputs.frames import Box, Pixels, RgbFrame
+from leafid.inputs.frames import Pixels
 from leafid.inputs.pictures import read_picture
 from leafid.messages import say
-from leafid.model.locate import Cropper, CropRule
+from leafid.model.locate import LEAF_RULE, Cropper
 from leafid.parallel import in_parallel, per_thread
-from leafid_trainer.augment.cutout import cut_out
 from leafid_trainer.data.store import Entry, Packed
 
-STORED_SIDE = 512
 _LOSSLESS_SIDE = 128
 _JPEG_QUALITY = 92
-_SURROUNDINGS = 1.35
 # About two frames a second, for at most an hour.
 _FRAME_STEP, _MOST_FRAMES = 15, 108_000
 
@@ -37,13 +35,11 @@ def pack_rows(rows: Sequence[Row], data: Path, locator: bytes | None) -> Iterato
 
     A row without a label may be a video, which gives some of its frames.
     """
-    cropper = per_thread(lambda: Cropper(STORED_SIDE, locator, CropRule()))
+    cropper = per_thread(lambda: Cropper(KEPT_SIDE, locator, LEAF_RULE))
     root, collection = data if data.is_dir() else data.parent, data.resolve().name
 
-    def packed(row: Row, name: str, whole: Pixels) -> Packed:
-        picture = whole
-        if max(whole.shape) > STORED_SIDE:
-            picture = _shrunk(_surroundings(whole, cropper().locate(RgbFrame(whole))))
+    def packed(row: Row, name: str, whole: Pixels, taken: float | None = None) -> Packed:
+        picture = kept_part(whole, cropper())
         lossless = max(picture.shape) <= _LOSSLESS_SIDE
         suffix, settings = (".png", ()) if lossless else (".jpg", (cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY))
         files = {
@@ -53,12 +49,13 @@ def pack_rows(rows: Sequence[Row], data: Path, locator: bytes | None) -> Iterato
         if locator is not None and (mask := cut_out(picture)) is not None:
             files["mask"] = cv2.imencode(".png", mask, (cv2.IMWRITE_PNG_BILEVEL, 1))[1].tobytes()
         key = hashlib.sha256(files["picture"] + files["fingerprint"]).hexdigest()[:16]
-        return Entry(key, name, row.label, row.split, row.group, collection), files
+        return Entry(key, name, row.label, row.split, row.group, collection, taken=taken), files
 
     def pack(row: Row) -> Packed | str:
         name = name_from(root, row.path)
         try:
-            return packed(row, name, read_picture(row.path).rgb)
+            picture = read_picture(row.path)
+            return packed(row, name, picture.rgb, picture.taken)
         except PictureError as error:
             say(f"Skipped {error}")
             return str(error).replace(str(row.path), name)
@@ -90,19 +87,3 @@ def name_from(root: Path, path: Path) -> str:
     with suppress(ValueError):
         path = Path(os.path.relpath(path.parent.resolve(), root.resolve()), path.name)
     return path.as_posix()
-
-
-def _surroundings(picture: Pixels, box: Box | None) -> Pixels:
-    """The leaf and a rim around it, so that a small leaf in a large photo keeps its detail."""
-    if box is None:
-        return picture
-    reach = max(_SURROUNDINGS * float(np.hypot(*box.down)), STORED_SIDE / 2)
-    left, top = (max(0, round(middle - reach)) for middle in box.centre)
-    right, bottom = (round(middle + reach) for middle in box.centre)
-    return picture[top:bottom, left:right]
-
-
-def _shrunk(picture: Pixels) -> Pixels:
-    scale = min(1, STORED_SIDE / max(picture.shape))
-    size = [max(1, round(side * scale)) for side in picture.shape[1::-1]]
-    return cv2.resize(picture, size, interpolation=cv2.INTER_AREA)

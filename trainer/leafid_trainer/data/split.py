@@ -15,6 +15,7 @@ VALIDATION_SHARE = 0.2
 _MOST_VALIDATION_PICTURES = 3000
 # A whole plant may exceed a species' share by this factor.
 _LEEWAY = 1.5
+_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,23 @@ class Split:
     """Species whose pictures all show one plant. They are split by picture, which flatters them."""
     conflicts: list[list[int]]
     """Copies of one picture under several labels. They are never chosen for validation."""
+    units: Array
+    """A number for each picture, shared by all that must stay on one side."""
+    folds: Array
+    """The same for cross-validation, which leaves out one fold at a time."""
+    fair: Array
+    """Whether it counts for an estimate by cross-validation."""
+    given: bool
+    """Whether the user chose validation pictures."""
+
+    def trials(self, labels: Array, known: Array) -> list[tuple[Array, Array]]:
+        """For each fold, those of the `known` pictures to learn, and the pictures to try. No species goes unlearned."""
+        trials = []
+        for fold in np.unique(self.folds):
+            tried = np.flatnonzero(self.folds == fold)
+            tried = tried[np.isin(labels[tried], labels[np.setdiff1d(known, tried)])]
+            trials.append((np.setdiff1d(known, tried), tried))
+        return [(learned, tried) for learned, tried in trials if len(tried)]
 
 
 def fairest(validation: Array, flattered: Array) -> Array:
@@ -59,7 +77,8 @@ def make_split(entries: Sequence[Entry], copies: Array, seed: int, inherited: in
         if len({entries[index].group for index in members}) == 1 and entries[members[0]].group
     )
     alone = np.isin(labels, single_group)
-    plants = _members((e.label, e.group) if e.group and not alone[i] else i for i, e in enumerate(entries))
+    names = [entry.group or entry.series for entry in entries]
+    plants = _members((labels[i], name) if name and not alone[i] else i for i, name in enumerate(names))
     pairs = np.array([(members[0], index) for members in (*by_copy.values(), *plants.values()) for index in members])
     # A unit is what must stay on one side.
     unit_of = linked(len(entries), pairs[:, 0], pairs[:, 1])
@@ -75,7 +94,20 @@ def make_split(entries: Sequence[Entry], copies: Array, seed: int, inherited: in
     _choose_units(validation, labels, unit_of, barred, np.random.default_rng(seed))
     validation |= released & ~np.isin(labels, labels[validation])
     leaked = _leaked(validation, unit_of)
-    return Split(validation, fairest(validation, alone | leaked), leaked, single_group, conflicts)
+    scored, folds = fairest(validation, alone | leaked), _folds(labels, unit_of, np.random.default_rng(seed))
+    fair, given = fairest(np.ones(len(entries), bool), alone), bool(np.any(~is_old & (marks == "val")))
+    return Split(validation, scored, leaked, single_group, conflicts, unit_of, folds, fair, given)
+
+
+def _folds(labels: Array, unit_of: Array, random: np.random.Generator) -> Array:
+    """Each unit, largest first, goes to the fold that has least of its species."""
+    units, folds = list(_members(unit_of).values()), np.zeros(len(labels), int)
+    dealt: Counter[tuple[str, int]] = Counter()
+    for members in sorted((units[index] for index in random.permutation(len(units))), key=len, reverse=True):
+        label = str(labels[members[0]])
+        folds[members] = fold = min((dealt[label, each], dealt["", each], each) for each in range(_FOLDS))[2]
+        dealt.update({(label, fold): len(members), ("", fold): len(members)})
+    return folds
 
 
 def _leaked(validation: Array, unit_of: Array) -> Array:

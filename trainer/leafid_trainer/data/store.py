@@ -9,11 +9,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from leafid.augment.cutout import Mask
 from leafid.errors import LeafidError
 from leafid.files import replacing
 from leafid.inputs.duplicates import FINGERPRINT_SIDE
 from leafid.inputs.frames import Pixels
-from leafid_trainer.augment.cutout import Mask
 
 _INDEX = "index.json"
 
@@ -27,11 +27,17 @@ class Entry:
     name: str
     """Its path from the collection's folder, for reports."""
     label: str
-    """Empty for an unlabelled picture. Those come last."""
+    """Empty for an unlabelled picture and for a counter-example."""
     split: str
     group: str
     collection: str = ""
     """The name of the folder or list that it came from."""
+    answer: str = ""
+    """For a counter-example, "unknown" or "no leaf"."""
+    taken: float | None = None
+    """The camera's clock, in seconds."""
+    series: str = ""
+    """Without a group: shared by the pictures that seem to show one plant."""
 
 
 Packed = tuple[Entry, dict[str, bytes]]
@@ -61,6 +67,9 @@ class Store:
             return entry, {suffix: self._zip.read(name) for suffix, name in names.items() if name in self._names}
         except zipfile.BadZipFile as error:
             raise LeafidError(f"{self._zip.filename} is damaged: copy the run again") from error
+
+    def has_mask(self, index: int) -> bool:
+        return f"{self.entries[index].key}.mask" in self._names
 
     def read(self, index: int) -> tuple[Pixels, Mask | None]:
         """The picture, and the leaf's mask where it lies on a plain sheet."""

@@ -92,7 +92,7 @@ def learn_progressively(network: Network, samples: Samples, config: GrowthConfig
         mistakes = network.mistakes(reserve)
         failing = np.flatnonzero(samples.class_errors(reserve, mistakes) > config.class_error)
         if not len(failing):
-            return f"no species with unused pictures is misnamed more than {config.class_error:.0%} of the time"
+            return f"in no species are more than {config.class_error:.0%} of the unused pictures misnamed"
         for species in failing.tolist():
             samples.add(species, reserve, mistakes)
 

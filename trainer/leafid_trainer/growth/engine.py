@@ -6,6 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from leafid.learning.metrics import accuracy_interval, squared_errors, surely_worse
 from leafid.messages import percent, say
 from leafid_trainer.architectures.base import Architecture
 from leafid_trainer.growth import algorithms
@@ -17,7 +18,6 @@ from leafid_trainer.growth.paper_branches import BackpropBranches, as_trained
 from leafid_trainer.growth.samples import Samples
 from leafid_trainer.learning.feature_cache import FeatureCache
 from leafid_trainer.learning.fitting import LayerFitter
-from leafid_trainer.learning.metrics import accuracy_interval, squared_errors, surely_worse
 from leafid_trainer.learning.task import Task
 from leafid_trainer.networks.graph import Branch, all_nodes
 from leafid_trainer.options import GrowthConfig
@@ -37,7 +37,7 @@ class Engine:
     task: Task
     samples: Samples
     cache: FeatureCache
-    """Of the labelled pictures, then the unlabelled ones."""
+    """Of the labelled pictures, the unlabelled ones, and the counter-examples."""
     checkpoints: Checkpoints
     effort: float
     teacher_graph: Callable[[], bytes] | None
@@ -45,7 +45,8 @@ class Engine:
 
     def __post_init__(self) -> None:
         self.history, self._progress = History(self.cache.progress), self.cache.progress
-        self._unlabelled = np.arange(len(self.task.labels), len(self.cache.examples.store.entries))
+        counter_examples = sum(map(len, self.task.counter_examples.values()))
+        self._unlabelled = np.arange(len(self.task.labels), len(self.cache.examples.store.entries) - counter_examples)
         self.pseudo_labelled = self._unlabelled[:0]
         counts = len(self.task.labels), len(self.samples.training), len(self._unlabelled)
         self._budget = Budget(self.effort, *counts, bool(self.teacher_graph), self.cache)
@@ -149,7 +150,7 @@ class Engine:
     def _lesson(self) -> Lesson:
         unlabelled, scores = self._unlabelled[:0], np.zeros((0, self.task.species_count))
         if self.teacher and len(self._unlabelled):
-            found = self.teacher.pseudo_labels(self.samples.training)
+            found = self.teacher.pseudo_labels(self.samples.training, self._unlabelled)
             unlabelled, scores = self._unlabelled, found.scores
             self.pseudo_labelled = unlabelled[found.sure][:_MOST_PSEUDO_LABELLED]
             labels = np.concatenate([self.task.labels, scores.argmax(axis=1)])

@@ -4,19 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from leafid.augment.copies import Cropping
 from leafid.messages import say
-from leafid.parallel import in_parallel
 from leafid_trainer.architectures.base import Architecture
-from leafid_trainer.augment.examples import Cropping, Examples
+from leafid_trainer.data.examples import Examples
 from leafid_trainer.data.store import Store
+from leafid_trainer.growth.survey import shows_single_leaves
 from leafid_trainer.learning.feature_cache import FeatureCache
 from leafid_trainer.learning.fitting import LayerFitter
 from leafid_trainer.learning.task import Task
 from leafid_trainer.networks.graph import Array, all_nodes, outputs
 from leafid_trainer.progress import Progress
 
-# Where the locator boxes most pictures, they show single leaves, and there is nothing to decide.
-_MOST_BOXED_SHARE = 0.5
 _MOST_PICTURES = 1500
 _FOLDS = 4
 # No mask value reaches this, so no frame gets a box.
@@ -31,8 +30,7 @@ def chosen_framing(
     if cropping.locator is None or not branches:
         return cropping
     pictures = np.sort(np.random.default_rng(task.seed).permutation(training)[:_MOST_PICTURES])
-    boxed = np.array([box is not None for box in in_parallel(Examples(store, cropping).box, pictures)])
-    if not 0 < boxed.mean() <= _MOST_BOXED_SHARE or len(pictures) < _FOLDS:
+    if len(pictures) < _FOLDS or shows_single_leaves(Examples(store, cropping), pictures):
         return cropping
 
     def mistakes(framing: Cropping) -> float:

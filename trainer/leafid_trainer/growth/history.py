@@ -1,9 +1,9 @@
 """The rungs that growth has kept so far."""
 
+from leafid.learning.output_layer import OutputLayer
 from leafid.messages import percent
 from leafid_trainer.growth.network import GrowingNetwork, Outcome
 from leafid_trainer.learning.fitting import Validation
-from leafid_trainer.learning.output_layer import OutputLayer
 from leafid_trainer.progress import Progress
 from leafid_trainer.runs.records import Round
 

@@ -8,10 +8,10 @@ from typing import Protocol
 
 import numpy as np
 
+from leafid.learning.output_layer import OutputLayer
 from leafid_trainer.architectures.base import Architecture
 from leafid_trainer.learning.feature_cache import FeatureCache
 from leafid_trainer.learning.fitting import LayerFitter, Validation
-from leafid_trainer.learning.output_layer import OutputLayer
 from leafid_trainer.networks.building import multiply_adds
 from leafid_trainer.networks.graph import Array, Branch, outputs, rung_nodes
 from leafid_trainer.options import ConvergenceConfig

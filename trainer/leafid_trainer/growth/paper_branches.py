@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from leafid.learning.output_layer import OutputLayer
 from leafid.messages import percent, say
 from leafid_trainer.architectures.base import Architecture
 from leafid_trainer.growth.network import Trained
 from leafid_trainer.learning.backprop import Backprop
 from leafid_trainer.learning.feature_cache import FeatureCache
 from leafid_trainer.learning.fitting import LayerFitter
-from leafid_trainer.learning.output_layer import OutputLayer
 from leafid_trainer.learning.task import Task
 from leafid_trainer.networks.graph import Array, Branch, all_nodes, outputs
 

@@ -12,10 +12,10 @@ from keras import ops
 from tqdm import tqdm
 
 from leafid.errors import LeafidError
+from leafid.learning.output_layer import OutputLayer
 from leafid_trainer.learning.distillation import imitation_loss
 from leafid_trainer.learning.feature_cache import FeatureCache
 from leafid_trainer.learning.keras_training import annealed_rate, restore_variables, save_variables
-from leafid_trainer.learning.output_layer import OutputLayer
 from leafid_trainer.learning.task import Task
 from leafid_trainer.networks.building import build
 from leafid_trainer.networks.graph import FEATURES, Array, Branch, Node, all_nodes, needed_for, rung_nodes

@@ -1,13 +1,13 @@
-"""Fits an output layer in closed form: linear discriminant analysis with shrinkage.
+"""Finds the space in which an output layer is fitted: linear discriminant analysis with shrinkage.
 
-With m_k the mean of species k's features, and W their covariance within species,
+With W the covariance of the features within species,
 
-    W = cov(crops) + cov(pictures' means) + w · cov(plants' means),      each about the species' mean
-    S = (1 - λ) · W + λ · diag(W),                                       or λ times the mean variance
+    W = cov(crops) + cov(pictures' means) + w · cov(plants' means) + B,      each about the species' mean
+    S = (1 - λ) · W + λ · diag(W),                                           or λ times the mean variance
 
-features are whitened by S, centred, and projected onto the span of the m_k. A point e there has the logit
-e · p - |p|² / 2 for a prototype p of each species. A user's leaf differs from the training pictures most as one
-picture, or one plant, differs from another, so those differences count more than those between copies.
+features are whitened by S. A user's leaf differs from the training pictures most as one picture, or one plant, differs
+from another, so those differences count more than those between copies. B is the same covariance in the shipped bank,
+whose leaves lay on real backgrounds; it shows a small collection what to ignore.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,16 +15,15 @@ from typing import Protocol
 
 import numpy as np
 from scipy import linalg
-from scipy.cluster.hierarchy import fcluster, ward
 
-from leafid_trainer.learning.output_layer import OutputLayer
+from leafid.learning.space import MOST_DIRECTIONS, SpeciesSpace, copy_weights, leading_directions, prototypes_of
+from leafid_trainer.learning.task import Task
 from leafid_trainer.networks.graph import Array
 from leafid_trainer.options import DiscriminantConfig
 
-_MOST_DIRECTIONS = 160
-# Directions in which the species do not differ. An out-of-distribution leaf stands out in them, however few species
-# there are.
-_SPARE_DIRECTIONS = 24
+# Directions in which the species do not differ, but other leaves do; and the pictures of its own that show them.
+_SPARE_DIRECTIONS = 112
+_OWN_VARIED = 128
 # λ rises from the least, by up to the range, as pictures get few. It is halfway at 20 features for each picture.
 _LEAST_SHRINKAGE, _SHRINKAGE_RANGE, _FEATURES_A_PICTURE = 0.01, 0.3, 20
 # Added to each variance in the shrinkage target, as a share of their mean, so that a dead feature is not amplified.
@@ -33,8 +32,6 @@ _VARIANCE_FLOOR = 0.01
 _PICTURES_THAT_SHOW_A_PLANT = 5
 # Features are rounded to multiples of one over this.
 _GRID = 1024
-# A picture as it is counts as this many of its copies.
-_PLAIN_WEIGHT = 3
 _MOST_CLUSTERED = 200
 
 
@@ -51,14 +48,12 @@ class FeatureSource(Protocol):
 
 
 class Discriminants:
-    """Running sums over the maps `names`, from which a layer on any of those maps is solved at once."""
+    """Running sums over the maps `names`, from which a space for any of those maps is solved at once."""
 
-    def __init__(
-        self, maps: FeatureSource, names: Sequence[str], labels: Array, plants: Array, config: DiscriminantConfig
-    ) -> None:
-        """`plants` numbers each picture's plant within its species, or is -1 where that is not known."""
+    def __init__(self, maps: FeatureSource, names: Sequence[str], task: Task, config: DiscriminantConfig) -> None:
+        labels, plants, self._bank = task.labels, task.plants, task.bank
         self._maps, self._names, self._labels, self._config = maps, names, labels, config
-        self._weight = maps.copies + _PLAIN_WEIGHT - 1
+        self._weight, self._extra = copy_weights(maps.copies).sum(), copy_weights(maps.copies)[0] - 1
         widths = [maps.shape(name)[-1] for name in names]
         columns = np.arange(sum(int(np.prod(maps.shape(name))) for name in names)).reshape(-1, sum(widths))
         self._columns = dict(zip(names, np.split(columns, np.cumsum(widths)[:-1], axis=1), strict=True))
@@ -75,15 +70,15 @@ class Discriminants:
                 # On a grid, float64 sums are exact: they do not depend on the order in which pictures came and went.
                 gridded = np.rint(features * _GRID).astype(np.float64) / _GRID
                 crops, plain = gridded.reshape(-1, gridded.shape[-1]), np.ascontiguousarray(gridded[:, 0])
-                totals = gridded.sum(axis=1) + (_PLAIN_WEIGHT - 1) * plain
-                squares = crops.T @ crops + (_PLAIN_WEIGHT - 1) * (plain.T @ plain)
+                totals = gridded.sum(axis=1) + self._extra * plain
+                squares = crops.T @ crops + self._extra * (plain.T @ plain)
                 np.add.at(self._sums, self._plants[some], sign * totals)
                 self._products += sign * (self._weight * squares + totals.T @ totals)
                 self._picture_means[some] = totals / self._weight
         self._counted = wanted
 
-    def fit(self, names: Sequence[str], pictures: Array) -> OutputLayer:
-        """The layer that reads the maps `names`, learned from all copies of `pictures`."""
+    def space(self, names: Sequence[str], pictures: Array, shown: Array | None = None) -> SpeciesSpace:
+        """The space of the maps `names`, from all copies of `pictures`. It also spans the features that are `shown`."""
         self._count_only(pictures)
         columns = np.hstack([self._columns[name] for name in names]).ravel()
         sizes = np.bincount(self._plants[pictures], minlength=len(self._sums))
@@ -97,23 +92,30 @@ class Discriminants:
             offsets = plant_sums[seen] / sizes[seen, None] - means[self._species_of_plant[seen]]
             offsets *= np.sqrt(np.minimum(1, sizes[seen, None] / _PICTURES_THAT_SHOW_A_PLANT))
             within += self._config.plant_weight * offsets.T @ offsets / len(seen)
-        centre, prototypes = means.mean(axis=0), self._config.prototypes
-        apart, spare = _directions(means - centre, _shrunk(within, len(pictures), self._config.isotropic_shrinkage))
-        points = (means - centre) @ apart
-        if prototypes > 1:
-            points = np.stack(
-                [
-                    _prototypes((self._some_of(species, pictures)[:, columns] - centre) @ apart, mean, prototypes)
-                    for species, mean in enumerate(points)
-                ],
-                axis=1,
-            ).reshape(-1, apart.shape[1])
-        if self._config.equal_lengths:
-            points = _evened(points)
-        projection = np.hstack([apart, spare])
-        parts = (projection, -centre @ projection, points.T, -np.square(points).sum(axis=1) / 2)
-        projection, offset, weights, bias = (np.ascontiguousarray(part, np.float32) for part in parts)
-        return OutputLayer(projection, offset, weights, bias, prototypes=prototypes)
+        centre, widths = means.mean(axis=0), {name: self._columns[name].size for name in names}
+        if len(variation := self._bank.joined("variation", widths, np.zeros_like(centre))):
+            within += variation.T @ variation
+        own = self._picture_means[np.sort(pictures)[:: len(pictures) // _OWN_VARIED + 1]][:, columns]
+        varied = np.vstack([self._bank.joined("others", widths, centre), own]) - centre
+        spanned = varied if shown is None else np.vstack([varied, shown[:: len(shown) // _OWN_VARIED + 1] - centre])
+        covariance = _shrunk(within, len(pictures), self._config.isotropic_shrinkage)
+        basis = _basis(means - centre, spanned, covariance).astype(np.float32)
+        points = ((means - centre) @ basis).astype(np.float32)
+        prototypes = [
+            prototypes_of(
+                (self._some_of(species, pictures)[:, columns] - centre) @ basis, mean, self._config.prototypes
+            )
+            for species, mean in enumerate(points)
+        ]
+        return SpeciesSpace(
+            projection=basis,
+            offset=(-centre @ basis).astype(np.float32),
+            varied=(varied @ basis).astype(np.float32),
+            means=points,
+            prototypes=np.array(prototypes, np.float32),
+            counts=counts.astype(np.int32),
+            equal_lengths=self._config.equal_lengths,
+        )
 
     def _some_of(self, species: int, pictures: Array) -> Array:
         """The mean features of a species' pictures, thinned out where clustering them all would take long."""
@@ -132,24 +134,12 @@ def _shrunk(within: Array, pictures: int, isotropic: float | None) -> Array:
     return np.asarray((1 - share) * within + np.diag(share * (target + 1e-8)))
 
 
-def _evened(points: Array) -> Array:
-    """Prototypes scaled towards their median length. In one or two directions, length is what tells them apart."""
-    lengths = np.linalg.norm(points, axis=1, keepdims=True) + 1e-9
-    return np.asarray(points * (np.median(lengths) / lengths) ** max(0, 1 - (2 / points.shape[1]) ** 2))
-
-
-def _directions(means: Array, covariance: Array) -> list[Array]:
-    """Two projections that whiten `covariance`: onto the span of the centred `means`, and onto spare directions."""
-    root = linalg.cholesky(covariance, lower=True)
-    whitened = linalg.solve_triangular(root, means.T, lower=True)
-    apart = linalg.svd(whitened, full_matrices=False)[0][:, : min(len(means) - 1, _MOST_DIRECTIONS)]
-    spare = np.random.default_rng(0).standard_normal((len(root), _SPARE_DIRECTIONS))
-    projection = linalg.solve_triangular(root.T, linalg.qr(np.hstack([apart, spare]), mode="economic")[0])
-    return np.hsplit(projection, [apart.shape[1]])
-
-
-def _prototypes(pictures: Array, mean: Array, count: int) -> Array:
-    """The centres of `count` clusters of a species' pictures. Its mean joins each, which steadies the small ones."""
-    clusters = fcluster(ward(pictures), count, "maxclust") if len(pictures) > 1 else np.ones(len(pictures))
-    centres = [np.vstack([mean, pictures[clusters == each]]).mean(axis=0) for each in np.unique(clusters)]
-    return np.resize(centres or mean, (count, len(mean)))
+def _basis(means: Array, varied: Array, covariance: Array) -> Array:
+    """A projection that whitens `covariance`: onto the span of the centred `means`, then onto spare directions."""
+    root = linalg.cholesky(covariance, lower=True, check_finite=False)
+    means, varied = (
+        linalg.solve_triangular(root, each.T, lower=True, check_finite=False).T for each in (means, varied)
+    )
+    apart = leading_directions(means, min(len(means) - 1, MOST_DIRECTIONS))
+    spare = leading_directions(varied - varied @ apart @ apart.T, _SPARE_DIRECTIONS)
+    return np.asarray(linalg.solve_triangular(root, np.hstack([apart, spare]), "T", lower=True, check_finite=False))

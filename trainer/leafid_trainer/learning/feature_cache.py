@@ -6,7 +6,7 @@ from itertools import chain, islice
 import keras
 import numpy as np
 
-from leafid_trainer.augment.examples import Examples
+from leafid_trainer.data.examples import Examples
 from leafid_trainer.networks.building import build, shapes, work_of
 from leafid_trainer.networks.graph import PIXELS, Array, Node, needed_for
 from leafid_trainer.progress import CROP_WORK, Progress

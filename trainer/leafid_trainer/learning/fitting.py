@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import softmax
 
-from leafid_trainer.augment.examples import VALIDATION_COPIES
+from leafid.augment.copies import VALIDATION_COPIES
+from leafid.learning.metrics import squared_errors
+from leafid.learning.output_layer import OutputLayer, softmax
+from leafid.learning.space import SpeciesSpace
 from leafid_trainer.learning.calibration import calibrated
 from leafid_trainer.learning.discriminant import Discriminants, FeatureSource
-from leafid_trainer.learning.metrics import squared_errors
-from leafid_trainer.learning.output_layer import OutputLayer
 from leafid_trainer.learning.task import Task
 from leafid_trainer.networks.graph import Array
 from leafid_trainer.options import DiscriminantConfig
@@ -37,10 +37,23 @@ class LayerFitter:
 
     @cached_property
     def _discriminants(self) -> Discriminants:
-        return Discriminants(self.source, self.names, self.task.labels, self.task.plants, self._config)
+        return Discriminants(self.source, self.names, self.task, self._config)
 
     def fit(self, names: Sequence[str], pictures: Array) -> OutputLayer:
-        return self._discriminants.fit(names, pictures)
+        return self.space(names, pictures).layer()
+
+    def space(self, names: Sequence[str], pictures: Array, shown: Array | None = None) -> SpeciesSpace:
+        return self._discriminants.space(names, pictures, shown)
+
+    def features(self, names: Sequence[str], pictures: Array, copies: int = VALIDATION_COPIES) -> Array:
+        """As pictures x copies x features."""
+        return np.concatenate([part for _, part in self.source.features(names, pictures, min(copies, self._copies))])
+
+    def banked_leaves(self, names: Sequence[str]) -> Array:
+        """The features of other species; none unless the bank knows all these maps."""
+        widths, bank = {name: self.source.shape(name)[-1] for name in names}, self.task.bank
+        filler = np.zeros(sum(widths.values()), np.float32)
+        return bank.joined("others", widths, filler) if bank.covers(widths) else filler[None][:0]
 
     def mistakes(self, layer: OutputLayer, names: Sequence[str], pictures: Array) -> Array:
         """For each picture, the share of its first copies that are misnamed."""
@@ -48,14 +61,11 @@ class LayerFitter:
         guesses = np.concatenate([layer.predict(features)[0].argmax(axis=-1) for _, features in batches])
         return np.asarray(np.mean(guesses != self.task.labels[pictures, None], axis=1))
 
-    def validation_features(self, names: Sequence[str]) -> Array:
-        return np.concatenate([part for _, part in self.source.features(names, self.task.scored, self._copies)])
-
     def validate(self, layer: OutputLayer, names: Sequence[str], earlier: Array | None = None) -> Validation:
         """Calibrate a layer on the validation pictures, and score it there. `earlier` scores join it as a prior."""
-        features, labels = self.validation_features(names), self.task.labels[self.task.scored]
+        features, labels = self.features(names, self.task.scored), self.task.labels[self.task.scored]
         earlier = None if earlier is None else earlier[:, : self._copies]
         layer = calibrated(layer, features, labels, self.task.rejects, earlier)
-        scores = softmax(layer.predict(features, earlier)[0], axis=-1)
+        scores = softmax(layer.predict(features, earlier)[0])
         top1 = float(np.mean(scores[:, 0].argmax(axis=1) == labels))
         return Validation(layer, scores, float(squared_errors(scores, labels).mean()), top1)

@@ -13,6 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from leafid.augment.cutout import Mask
+from leafid.augment.scenes import Scene, augment
 from leafid.inputs.frames import Box, Pixels, crop
 from leafid.model.locate import CropRule, box_around
 from leafid.model.runtime import Network
@@ -20,8 +22,6 @@ from leafid.parallel import in_parallel, per_thread
 from leafid_trainer.architectures.gcnn import Gcnn
 from leafid_trainer.architectures.stages import read_layout, read_stages, write_stages
 from leafid_trainer.architectures.students import as_one
-from leafid_trainer.augment.cutout import Mask
-from leafid_trainer.augment.scenes import Scene, augment
 from leafid_trainer.learning.distillation import Batch, Distillation, feature_targets
 from leafid_trainer.networks.graph import PIXELS, Array
 from leafid_trainer.pretraining.mobilenet import mobilenet_stages

@@ -2,78 +2,90 @@
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 from tqdm import tqdm
 
+from leafid.augment.backdrops import any_backdrop
+from leafid.augment.scenes import Scene, augment, expose, laid_on, pose_at
 from leafid.inputs.frames import Pixels, RgbFrame
-from leafid.model.locate import Cropper, CropRule
+from leafid.model.locate import LEAF_RULE, Cropper
 from leafid.parallel import in_parallel, per_thread
 from leafid_trainer.architectures.gcnn import Gcnn
-from leafid_trainer.augment.backdrops import any_backdrop, turned
-from leafid_trainer.augment.cutout import Mask
-from leafid_trainer.augment.scenes import Scene, augment, expose
 from leafid_trainer.learning.feature_cache import forward_pass
-from leafid_trainer.networks.graph import PIXELS, all_nodes, pack_arrays
+from leafid_trainer.networks.graph import PIXELS, Array, all_nodes, pack_arrays
 from leafid_trainer.options import Options
 from leafid_trainer.pretraining.pool import Specimen
+from leafid_trainer.pretraining.props import hand, recoloured, thing
 from leafid_trainer.weights import shipped_locator
 
-_SIDE = 256
 _INVERSE_PENALTY = 0.01
-
-
-def _silhouette(random: np.random.Generator) -> Mask:
-    """A box or a disc, often with limbs, as a hand or a tool has."""
-    mask, middle = np.zeros((_SIDE, _SIDE), np.uint8), (_SIDE // 2, _SIDE // 2)
-    body = (middle, tuple(random.uniform(40, 130, 2)), 0)
-    if random.random() < 0.5:
-        cv2.ellipse(mask, body, (255,), cv2.FILLED)
-    else:
-        cv2.fillConvexPoly(mask, cv2.boxPoints(body).astype(np.int32), (255,))
-    for angle in random.normal(0, 0.7, max(0, int(random.integers(-2, 7)))):
-        tip = np.add(middle, random.uniform(70, 110) * np.array([np.sin(angle), np.cos(angle)]))
-        cv2.line(mask, middle, tip.astype(int).tolist(), (255,), int(random.integers(12, 26)))
-    return mask
+_KEPT_THINGS = 800
+_FOLIAGE_SHARE = 0.4
+_UNCROPPED_SHARE = 0.3
 
 
 def _other_thing(random: np.random.Generator, scene: Scene) -> Pixels:
     photo, choice = scene.photos[int(random.integers(len(scene.photos)))], random.random()
-    if choice < 0.45:
+    if choice < 0.2:
+        return photo
+    if choice < 0.55:
         return augment(photo, None, random, scene)[0]
-    if choice < 0.6:
+    if choice < 0.68:
         return expose(any_backdrop(random, scene.size, scene.photos), random)
-    surface = turned(random, photo, (_SIDE, _SIDE))
-    if choice > 0.8:
-        skin = random.uniform(0.3, 1) * np.array([240, 185, 160])
-        surface = (0.85 * skin + 0.15 * surface).astype(np.uint8)
-    return augment(surface, _silhouette(random), random, scene)[0]
+    prop = hand(random) if choice < 0.88 else thing(random, scene.photos)
+    return augment(prop.picture, prop.mask, random, Scene(fill=(0.5, 1.3), photos=scene.photos))[0]
 
 
-def train_leafness(specimens: Sequence[Specimen], photos: Sequence[Pixels], scenes: int) -> bytes:
-    """A logistic regression on the first one, two, three and four stages of the whole-leaf view."""
+def _leaf(random: np.random.Generator, scene: Scene, leaf: Specimen) -> Pixels:
+    if leaf.mask is None:
+        return leaf.picture if random.random() < 0.4 else augment(leaf.picture, None, random, scene)[0]
+    leaf, choice = recoloured(leaf, random) if random.random() < 0.3 else leaf, random.random()
+    if choice < 0.15:
+        return leaf.picture
+    if choice < 0.85:
+        return augment(leaf.picture, leaf.mask, random, Scene(fill=(0.3, 1.0), photos=scene.photos))[0]
+    frame, centre = any_backdrop(random, scene.size, scene.photos), np.array(scene.size) / 2
+    for part, length in ((hand(random), random.uniform(1, 1.8)), (leaf, random.uniform(0.4, 0.8))):
+        assert part.mask is not None
+        frame = laid_on(frame, part.picture, part.mask, pose_at(part.mask, random, length * len(frame), centre), random)
+    return expose(frame, random)
+
+
+def _scene_features(specimens: Sequence[Specimen], photos: Sequence[Pixels], scenes: int) -> list[list[Array]]:
+    """The maps of each `leaf` stage, for scenes of which every second one shows a leaf."""
     gcnn, scene = Gcnn(Options("gcnn")), Scene(photos=photos)
-    cropper = per_thread(lambda: Cropper(gcnn.input_side, shipped_locator(), CropRule()))
+    cropper = per_thread(lambda: Cropper(gcnn.input_side, shipped_locator(), LEAF_RULE))
+    single, foliage = ([each for each in specimens if (each.mask is None) == side] for side in (False, True))
 
     def example(number: int) -> list[Pixels]:
-        random, leaf = np.random.default_rng(number), specimens[number // 2 % len(specimens)]
-        if number % 2:
-            frame = leaf.picture if random.random() < 0.3 else augment(leaf.picture, leaf.mask, random, scene)[0]
-        else:
-            frame = _other_thing(random, scene)
-        return [cropper()(RgbFrame(frame))[0]]
+        random = np.random.default_rng(number)
+        leaves = foliage if foliage and random.random() < _FOLIAGE_SHARE else single or foliage
+        leaf = leaves[int(random.integers(len(leaves)))]
+        frame = RgbFrame(_leaf(random, scene, leaf) if number % 2 else _other_thing(random, scene))
+        # Some models never crop.
+        return [frame.crop(None, gcnn.input_side) if random.random() < _UNCROPPED_SHARE else cropper()(frame)[0]]
 
     stages = gcnn.leaf_stages
     forward = forward_pass(all_nodes(stages), {PIXELS: (gcnn.input_side,) * 2 + (3,)}, [each.output for each in stages])
-    maps = list(tqdm(forward(in_parallel(example, range(scenes))), "Drawing scenes", scenes, disable=None))
-    probes = {}
-    for count in range(1, len(stages) + 1):
+    return list(tqdm(forward(in_parallel(example, range(scenes))), "Drawing scenes", scenes, disable=None))
+
+
+def train_leafness(specimens: Sequence[Specimen], photos: Sequence[Pixels], scenes: int) -> bytes:
+    """A logistic regression on the first one, two, three and four stages, and the features of some other things.
+
+    A run fits the probe on with those against its own crops.
+    """
+    maps, probes = _scene_features(specimens, photos, scenes), {}
+    for count in range(1, len(maps[0]) + 1):
         features = np.stack([np.concatenate(each[:count], axis=None) for each in maps])
         centre, spread = features.mean(axis=0), features.std(axis=0) + 1e-3
-        fitted = LogisticRegression(C=_INVERSE_PENALTY, max_iter=500).fit(
-            (features - centre) / spread, np.arange(scenes) % 2
-        )
+        fitted = LogisticRegression(C=_INVERSE_PENALTY, max_iter=500)
+        fitted.fit((features - centre) / spread, np.arange(scenes) % 2)
         weights = fitted.coef_[0] / spread
         probes[str(count)] = np.append(weights, fitted.intercept_ - centre @ weights).astype(np.float32)
-    return pack_arrays(probes)
+    # Those that are nearly leaves decide a fit, so they are the likeliest to be kept.
+    things = features[::2]
+    odds = 0.03 + fitted.predict_proba((things - centre) / spread)[:, 1]
+    kept = np.random.default_rng(0).choice(len(things), min(_KEPT_THINGS, len(things)), False, odds / odds.sum())
+    return pack_arrays(probes | {"things": things[kept].astype(np.float16)})

@@ -1,7 +1,8 @@
-"""Trains the locator on scans that are cut out and laid over other photos."""
+"""Trains the locator on leaves that are cut out and laid over other photos."""
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import cv2
@@ -13,14 +14,13 @@ from tqdm import tqdm
 
 from leafid.inputs.frames import Pixels, crop
 from leafid.parallel import in_parallel
-from leafid_trainer.augment.backdrops import any_backdrop
-from leafid_trainer.augment.scenes import Scene, augment, expose
 from leafid_trainer.pretraining.pool import Specimen
+from leafid_trainer.pretraining.staging import Stager
 
 SIDE = 64
 _MASK_SIDE = 32
 _BATCH = 64
-_FRAMES = ((256, 192), (256, 192), (288, 162), (208, 208))
+_GREY_EVERY = 30
 
 
 def build_locator() -> Any:
@@ -36,45 +36,19 @@ def build_locator() -> Any:
     pixels = keras.Input((SIDE, SIDE, 3))
     at_16 = convolve(convolve(pixels, 16, stride=2), 16, stride=2)
     at_8 = convolve(convolve(at_16, 32, stride=2), 32)
-    at_4 = convolve(convolve(convolve(at_8, 32, stride=2), 32), 32)
+    at_4 = convolve(convolve(convolve(at_8, 48, stride=2), 48), 48)
     maps = convolve(merge(at_16, convolve(merge(at_8, at_4), 32)), 16)
     quarters = layers.Conv2D(4, 3, padding="same", activation="sigmoid")(maps)
     mask = ops.transpose(ops.reshape(quarters, (-1, 16, 2, 2)), (0, 2, 1, 3))
     return keras.Model(pixels, ops.reshape(mask, (-1, _MASK_SIDE, _MASK_SIDE, 1)))
 
 
-def _is_foliage(picture: Pixels) -> bool:
-    small = cv2.resize(picture, (16, 16), interpolation=cv2.INTER_AREA).astype(int)
-    rim = np.concatenate([small[[0, -1]].reshape(-1, 3), small[:, [0, -1]].reshape(-1, 3)])
-    return bool((2 * rim[:, 1] - rim[:, 0] - rim[:, 2] > 16).mean() > 0.5)
-
-
-def _example(
-    seed: int, leaves: Sequence[Specimen], foliage: Sequence[Pixels], photos: Sequence[Pixels]
-) -> tuple[Pixels, NDArray[Any]]:
-    random = np.random.default_rng(seed)
-    size, choice = _FRAMES[random.integers(len(_FRAMES))], random.random()
-    leaf = leaves[int(random.integers(len(leaves)))]
-    assert leaf.blade is not None
-    picture = leaf.picture
-    blade: NDArray[Any] = np.zeros((_MASK_SIDE, _MASK_SIDE), np.uint8)
-    if random.random() < 0.1:
-        # Few scans are of red, purple or pale leaves, though many real leaves are.
-        mixing = np.eye(3)[random.permutation(3)] * random.uniform(0.6, 1)
-        picture = cv2.transform(picture, np.column_stack([mixing, 255 * (1 - mixing.sum(axis=1))]))
-    if choice < 0.07:
-        frame = expose(any_backdrop(random, size, photos), random)
-    elif choice < 0.11 and foliage:
-        frame = augment(foliage[int(random.integers(len(foliage)))], None, random, Scene(size))[0]
-    elif choice < 0.22:
-        frame, blade = expose(crop(picture, None, SIDE), random), leaf.blade
-    else:
-        frame, pose = augment(picture, leaf.mask, random, Scene(size, (0.25, 1.15), photos))
-        blade = cv2.warpAffine(leaf.blade, pose, size)
+def _example(stager: Stager, seed: int) -> tuple[Pixels, NDArray[Any]]:
+    frame, blades = stager.frame(seed)
     frame = crop(frame, None, SIDE)
-    if random.random() < 0.05:
+    if seed % _GREY_EVERY == 0:
         frame = cv2.transform(frame, np.full((3, 3), 1 / 3))
-    return frame, cv2.resize(blade, (_MASK_SIDE, _MASK_SIDE), interpolation=cv2.INTER_AREA)
+    return frame, cv2.resize(blades, (_MASK_SIDE, _MASK_SIDE), interpolation=cv2.INTER_AREA)
 
 
 def _loss(wanted: Any, found: Any) -> Any:
@@ -88,9 +62,7 @@ def train_locator(
 ) -> tuple[Any, Pixels]:
     """The trained network, and thumbnails to calibrate its quantization."""
     keras.utils.set_random_seed(0)
-    leaves = [specimen for specimen in specimens if specimen.mask is not None]
-    foliage = [specimen.picture for specimen in specimens if specimen.mask is None and _is_foliage(specimen.picture)]
-    examples = in_parallel(lambda seed: _example(seed, leaves, foliage, photos), range(scenes))
+    examples = in_parallel(partial(_example, Stager(specimens, photos)), range(scenes))
     frames, masks = (
         np.stack(part) for part in zip(*tqdm(examples, "Drawing scenes", scenes, disable=None), strict=True)
     )

@@ -7,13 +7,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from leafid.augment.cutout import Mask, cut_out
 from leafid.errors import LeafidError
 from leafid.inputs.collection import Row, read_collection
 from leafid.inputs.folders import find_pictures
 from leafid.inputs.frames import Pixels
 from leafid.inputs.pictures import read_picture
 from leafid.parallel import in_parallel
-from leafid_trainer.augment.cutout import Mask, cut_out
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Specimen:
     mask: Mask | None
     blade: Mask | None
     """The mask without its stalk, and with the gaps between lobes and leaflets closed."""
+    label: str = ""
 
 
 def shared_rows(collections: Sequence[Path]) -> list[Row]:
@@ -35,7 +36,7 @@ def read_specimens(rows: Sequence[Row]) -> list[Specimen]:
     def read(row: Row) -> Specimen:
         picture = read_picture(row.path).rgb
         mask = cut_out(picture)
-        return Specimen(picture, mask, None if mask is None else _blade(mask))
+        return Specimen(picture, mask, None if mask is None else _blade(mask), row.label)
 
     return list(in_parallel(read, rows))
 

@@ -15,7 +15,7 @@ from leafid.bench.plot import Series, plot_svg
 from leafid.files import write_together
 from leafid.inputs.frames import Pixels
 from leafid.messages import percent
-from leafid_trainer.augment.examples import Examples
+from leafid_trainer.data.examples import Examples
 from leafid_trainer.report.summary import Summary, summarise
 from leafid_trainer.runs.records import PictureRecord
 from leafid_trainer.runs.run import Run

@@ -3,13 +3,12 @@
 from collections import Counter, defaultdict
 from typing import TypedDict
 
-from leafid.messages import listed, percent
-from leafid_trainer.learning.metrics import accuracy_interval
-from leafid_trainer.runs.records import PictureCounts, PictureRecord, Round, Rung
+from leafid.learning.backgrounds import background_caution
+from leafid.messages import listed, percent, refusal_sentence
+from leafid_trainer.runs.records import Estimate, PictureCounts, PictureRecord, Round, Rung
 from leafid_trainer.runs.run import Run
 
 SURE_ENOUGH_TO_DOUBT = 0.8
-_MOST_CONFUSIONS = 8
 _FEW_PICTURES = 10
 _OFTEN_MISNAMED = 0.2
 _WIDE_INTERVAL = 0.15
@@ -22,6 +21,8 @@ class SpeciesRow(TypedDict):
     validation: int
     unused: int
     misnamed: float
+    """The share of its validation pictures; of all its pictures, where none validates."""
+    misnamed_overall: float
     needs: str
 
 
@@ -35,7 +36,9 @@ class Summary(TypedDict):
 
     architecture: str
     rungs: list[Rung]
+    estimate: Estimate
     validation_interval: tuple[float, float]
+    told_by_background: list[str]
     cautions: list[str]
     confusions: list[Confusion]
     likely_wrong_labels: list[PictureRecord]
@@ -49,14 +52,30 @@ class Summary(TypedDict):
     skipped: list[str]
 
 
+def expectations(run: Run) -> str:
+    estimate, (low, high) = run.manifest["estimate"], run.manifest["estimate"]["interval"]
+    method = "cross-validation on {} pictures" if estimate["cross_validated"] else "{} validation picture(s)"
+    refusal = refusal_sentence(run.rungs[-1]["refuses_others"])
+    return (
+        f"Expect the top rung to name {percent(estimate['top1'])} of such pictures rightly "
+        f"({percent(low)} to {percent(high)}, from {method.format(estimate['pictures'])}). {refusal}"
+    ).strip()
+
+
 def cautions(run: Run) -> list[str]:
     """What to know before trusting the run's figures."""
     manifest, found = run.manifest, []
-    scored_count, top1 = manifest["pictures"]["judged"], run.rungs[-1]["validation_top1"]
-    low, high = accuracy_interval(top1, scored_count)
+    estimate, (low, high) = manifest["estimate"], manifest["estimate"]["interval"]
+    if manifest["told_by_background"]:
+        found.append(background_caution(manifest["told_by_background"]))
+    if not estimate["knows_plants"] and run.options.locate and not any(picture["group"] for picture in run.split):
+        found.append(
+            "nothing says which pictures show one plant, so the estimate holds for pictures like these, and may be "
+            "far too high for other plants, places or seasons: sort them as species/plant/photo.jpg to find out"
+        )
     if high - low > _WIDE_INTERVAL:
         found.append(
-            f"the estimate rests on {scored_count} validation picture(s) and means little: "
+            f"the estimate rests on {estimate['pictures']} picture(s) of few plants, and means little: "
             f"the true accuracy may lie anywhere from {percent(low)} to {percent(high)}"
         )
     flattered = manifest["single_group_species"]
@@ -100,6 +119,8 @@ def _species_rows(run: Run) -> list[SpeciesRow]:
             advice = "more photos: all are in use, and many are still misnamed"
         elif wrong[True] > max(1, _OFTEN_MISNAMED * roles["validation"]):
             advice = "more photos, of other plants: its validation pictures are often misnamed"
+        elif label in run.manifest["told_by_background"]:
+            advice = "photos on the surfaces that the other species lay on"
         elif len(pictures) < _FEW_PICTURES:
             advice = "more photos: too few to judge"
         elif label in run.manifest["single_group_species"]:
@@ -111,7 +132,8 @@ def _species_rows(run: Run) -> list[SpeciesRow]:
                 "training": roles["training"],
                 "validation": roles["validation"],
                 "unused": roles["unused"],
-                "misnamed": misnamed,
+                "misnamed": wrong[True] / roles["validation"] if roles["validation"] else misnamed,
+                "misnamed_overall": misnamed,
                 "needs": advice,
             }
         )
@@ -127,9 +149,11 @@ def summarise(run: Run) -> Summary:
     return {
         "architecture": run.options.architecture,
         "rungs": run.rungs,
-        "validation_interval": accuracy_interval(run.rungs[-1]["validation_top1"], manifest["pictures"]["judged"]),
+        "estimate": manifest["estimate"],
+        "validation_interval": manifest["estimate"]["interval"],
+        "told_by_background": manifest["told_by_background"],
         "cautions": cautions(run),
-        "confusions": [{"species": pair, "pictures": count} for pair, count in pairs.most_common(_MOST_CONFUSIONS)],
+        "confusions": [{"species": pair, "pictures": count} for pair, count in pairs.most_common()],
         "likely_wrong_labels": [picture for picture in wrong if picture["score"] >= SURE_ENOUGH_TO_DOUBT],
         "species": _species_rows(run),
         "stop": manifest["stop"],

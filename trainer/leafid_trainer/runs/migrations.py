@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from leafid.learning.metrics import accuracy_interval
 from leafid_trainer.data.split import fairest
 from leafid_trainer.options import DEFAULT_TEACHER
 
@@ -18,9 +19,12 @@ def manifest_from_version_1(manifest: dict[str, Any]) -> None:
         for name in ("stall_speed", "patience", "max_steps"):
             options["tuning"].pop(name, None)
     for rung in manifest["rungs"]:
-        rung["kind"] = "shipped" if shipped else "learned"
+        rung |= {"kind": "shipped" if shipped else "learned", "cross_validated_top1": None, "refuses_others": None}
+    top1, count = manifest["rungs"][-1]["validation_top1"], manifest["pictures"]["judged"]
+    figures = {"top1": top1, "interval": accuracy_interval(top1, count), "pictures": count}
+    manifest["estimate"] = figures | {"cross_validated": False, "knows_plants": False}
     manifest["pictures"]["unlabelled"] = 0
-    manifest |= {"leaked": [], "origins": {}}
+    manifest |= {"leaked": [], "origins": {}, "told_by_background": []}
 
 
 def split_from_version_1(pictures: list[dict[str, Any]], single_group_species: list[str]) -> None:

@@ -14,6 +14,20 @@ class Rung(TypedDict):
     multiply_adds: int
     validation_top1: float
     validation_error: float
+    cross_validated_top1: float | None
+    refuses_others: float | None
+    """The share of other species' leaves that it is expected to call unknown."""
+
+
+class Estimate(TypedDict):
+    """What the top rung is expected to name rightly."""
+
+    top1: float
+    interval: tuple[float, float]
+    pictures: int
+    cross_validated: bool
+    knows_plants: bool
+    """Whether the user's groups or `val` rows kept each plant on one side."""
 
 
 class Round(TypedDict):
@@ -41,7 +55,7 @@ class PictureCounts(TypedDict):
     validation: int
     unused: int
     judged: int
-    """The validation pictures behind the estimate."""
+    """The validation pictures behind the rungs' figures."""
     unlabelled: int
 
 
@@ -59,6 +73,8 @@ class Contents(Plan):
     stop: str
     rungs: list[Rung]
     rounds: list[Round]
+    estimate: Estimate
+    told_by_background: list[str]
     pictures: PictureCounts
     single_group_species: list[str]
     conflicts: list[list[str]]

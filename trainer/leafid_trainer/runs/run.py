@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load
 
+from leafid.augment.copies import Cropping
 from leafid.errors import LeafidError
 from leafid.files import write_atomically
 from leafid.model.locate import CropRule
-from leafid_trainer.augment.examples import Cropping
+from leafid_trainer.architectures.base import Architecture
 from leafid_trainer.data.store import Packed, Store, write_store
 from leafid_trainer.networks.graph import Array, Branch, unpack_branches
 from leafid_trainer.options import Options
@@ -23,10 +24,8 @@ from leafid_trainer.runs.records import Contents, Manifest, PictureRecord, Rung
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 UNFINISHED = "unfinished"
-KEPT_PICTURES = 100
-"""The most pictures of one species that a run keeps."""
 _STORED_FILES = {
-    **dict.fromkeys(["weights", "leaf", "sharp", "leafness"], "safetensors"),
+    **dict.fromkeys(["weights", "leaf", "sharp", "leafness", "bank"], "safetensors"),
     **dict.fromkeys(["network", "split"], "json"),
     **dict.fromkeys(["locator", "teacher"], "tflite"),
     "pictures": "zip",
@@ -112,7 +111,12 @@ class Run:
         """Those that the run has."""
         return {name: self._read(name) for name in names if name in self.manifest["files"]}
 
-    def leaf_probes(self) -> dict[int, Array]:
+    def starting_weights(self, architecture: Architecture) -> dict[str, bytes]:
+        """The files that its shipped branches came from."""
+        kept = self.weight_files(architecture.weight_files)
+        return kept or architecture.files_behind(self.branches, self._leaf_probes())
+
+    def _leaf_probes(self) -> dict[int, Array]:
         """By branch count, the "no leaf" probe that is built into the rung's output layer."""
         layers = {rung["branches"]: f"final/{rung['branches']}" for rung in self.student_rungs}
         return {

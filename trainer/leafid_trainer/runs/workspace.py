@@ -17,7 +17,7 @@ from leafid_trainer.runs.run import MANIFEST, UNFINISHED, Run, stored_files, to_
 
 _PLAN = "plan.json"
 _WORK_FILES = re.compile(
-    r"plan\.json|pictures\.zip|(locator|teacher)\.tflite|(leaf|sharp|leafness|checkpoint(-.+)?)\.safetensors"
+    r"plan\.json|pictures\.zip|(locator|teacher)\.tflite|(leaf|sharp|leafness|bank|checkpoint(-.+)?)\.safetensors"
 )
 
 

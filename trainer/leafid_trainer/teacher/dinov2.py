@@ -7,8 +7,8 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from leafid.errors import LeafidError
+from leafid.graph.writer import GraphWriter
 from leafid_trainer.networks.graph import Array
-from leafid_trainer.teacher.graph_writer import GraphWriter
 from leafid_trainer.teacher.weights import Dinov2
 
 SEEN_SIDE = 224
@@ -34,7 +34,7 @@ def teacher_graph(model: Dinov2) -> bytes:
     inputs = [graph.constant(pooling[None]), _normalised(graph, tokens, model.norm_epsilon)]
     pooled = graph.operator("BATCH_MATMUL", inputs, (1, 2, width), schema.BatchMatMulOptionsT())
     pooled = graph.operator("ADD", [graph.operator("MUL", [pooled, graph.constant(scale)]), graph.constant(shift)])
-    return graph.to_bytes(pixels, graph.reshape(pooled, 1, 2 * width))
+    return graph.to_bytes([pixels], graph.reshape(pooled, 1, 2 * width))
 
 
 def _centred(weights: Array, axis: int) -> Array:
@@ -43,7 +43,7 @@ def _centred(weights: Array, axis: int) -> Array:
 
 
 def _normalised(graph: GraphWriter, tokens: int, epsilon: float) -> int:
-    variance = graph.mean(graph.operator("MUL", [tokens, tokens]), 2)
+    variance = graph.reduce("MEAN", graph.operator("MUL", [tokens, tokens]), 2)
     inverse = graph.operator("RSQRT", [graph.operator("ADD", [variance, graph.constant([epsilon])])])
     return graph.operator("MUL", [tokens, inverse])
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from leafid.graph.tflite import graph_size
 from leafid.model.runtime import Network
 from leafid.parallel import in_parallel, per_thread
-from leafid_trainer.augment.examples import Examples
+from leafid_trainer.data.examples import Examples
 from leafid_trainer.networks.graph import Array
-from leafid_trainer.networks.tflite import graph_size
 from leafid_trainer.progress import TEACHER_FACTOR, Progress
 from leafid_trainer.runs.checkpoints import Checkpoints
 from leafid_trainer.teacher.dinov2 import INPUT_SIDE

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import softmax
 
 from leafid.messages import say
-from leafid_trainer.augment.examples import Examples
+from leafid_trainer.data.examples import Examples
 from leafid_trainer.learning.distillation import feature_targets
 from leafid_trainer.learning.fitting import LayerFitter
 from leafid_trainer.learning.task import Task
@@ -48,10 +48,10 @@ class Teacher:
         """What a student is to give for each picture, in components that the `training` pictures span."""
         return feature_targets(self._features.values.mean(axis=1), training)
 
-    def pseudo_labels(self, training: Array) -> PseudoLabels:
+    def pseudo_labels(self, training: Array, unlabelled: Array) -> PseudoLabels:
         """From an output layer that learns the `training` pictures."""
         layer = self.fitter.validate(self.fitter.fit([NAME], training), [NAME]).layer
-        logits, similarity = layer.predict(self._features.values[len(self.fitter.task.labels) :, 0])
+        logits, similarity = layer.predict(self._features.values[unlabelled, 0])
         scores = softmax(logits, axis=-1) * (similarity >= (layer.unknown_below or -1))[:, None]
         return PseudoLabels(scores, scores.max(axis=1) >= _SURE_ENOUGH)
 

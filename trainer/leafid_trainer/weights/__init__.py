@@ -11,5 +11,5 @@ def shipped_locator() -> bytes:
 
 
 def shipped_weights(name: str) -> bytes:
-    """The stages of the view `leaf` or `sharp`, or the `leafness` probe. A run keeps its own copy."""
-    return (_FOLDER / f"{name}{'' if name == 'leafness' else '-branches'}.safetensors").read_bytes()
+    """The stages of the view `leaf` or `sharp`, the `leafness` probe, or the `bank`. A run keeps its own copy."""
+    return (_FOLDER / f"{name}{'-branches' if name in ('leaf', 'sharp') else ''}.safetensors").read_bytes()

@@ -50,7 +50,7 @@ def _prepared(collections: Sequence[Path], backgrounds: Path, out: Path) -> tupl
 @backgrounds_option
 @file_option
 @click.option("--scenes", type=click.IntRange(64), default=80_000, help="Frames to draw.")
-@click.option("--epochs", type=click.IntRange(1), default=10, help="Passes over them.")
+@click.option("--epochs", type=click.IntRange(1), default=12, help="Passes over them.")
 def locator(collections: tuple[Path, ...], backgrounds: Path, out: Path, scenes: int, epochs: int) -> None:
     """Train the locator."""
     pictures = _prepared(collections, backgrounds, out)
@@ -84,7 +84,7 @@ def branches(collections: tuple[Path, ...], backgrounds: Path, out: Path, view: 
 @collections_argument
 @backgrounds_option
 @file_option
-@click.option("--scenes", type=click.IntRange(64), default=16_000, help="Frames to draw, half of them of leaves.")
+@click.option("--scenes", type=click.IntRange(64), default=24_000, help="Frames to draw, half of them of leaves.")
 def leafness(collections: tuple[Path, ...], backgrounds: Path, out: Path, scenes: int) -> None:
     """Train the probe behind "no leaf", on the locator and branches that are installed."""
     pictures = _prepared(collections, backgrounds, out)
@@ -92,3 +92,18 @@ def leafness(collections: tuple[Path, ...], backgrounds: Path, out: Path, scenes
     from leafid_trainer.pretraining.leafness import train_leafness
 
     write_atomically(out, train_leafness(*pictures, scenes))
+
+
+@pretrain.command()
+@collections_argument
+@backgrounds_option
+@file_option
+def bank(collections: tuple[Path, ...], backgrounds: Path, out: Path) -> None:
+    """Make the bank of other species, on the locator and branches that are installed. It needs the hub."""
+    pictures = _prepared(collections, backgrounds, out)
+    load_keras()
+    from leafid_trainer.pretraining.bank import make_bank
+    from leafid_trainer.teacher.dinov2 import teacher_graph
+    from leafid_trainer.teacher.weights import load_teacher
+
+    write_atomically(out, make_bank(*pictures, teacher_graph(load_teacher(DEFAULT_TEACHER))))

@@ -1,5 +1,5 @@
 // The page: live camera, a chosen photo, and the ladder's benchmark.
-import { crop } from "./crop.js";
+import { crop, photoOf } from "./crop.js";
 import { openModel } from "./identifier.js";
 import { loadLiteRt, supportsFeature } from "./litert/core.js";
 import { steadier } from "./steady.js";
@@ -8,7 +8,7 @@ import { byId, element, headline, show } from "./view.js";
 const PHOTO_SIDE = 1000, TURNS = 5, CALLS_PER_TURN = 10, BURST = 4, SLOW_MS = 100;
 const video = element("video", { muted: true, playsInline: true });
 const sheet = element("canvas"), context = sheet.getContext("2d", { willReadFrequently: true });
-let model;
+let model, shownPhoto;
 
 function grab(picture, width, height) {
   if (sheet.width !== width || sheet.height !== height) Object.assign(sheet, { width, height });
@@ -18,15 +18,15 @@ function grab(picture, width, height) {
 }
 
 function present(seen) {
-  const result = model.interpret(seen);
-  show(sheet, sheet.width, sheet.height, result);
+  const leaves = seen.map(model.interpret);
+  show(sheet, sheet.width, sheet.height, leaves);
   byId("times").hidden = true;
-  dispatchEvent(new CustomEvent("leafid", { detail: result }));
+  dispatchEvent(new CustomEvent("leafid", { detail: { ...leaves[0], leaves } }));
 }
 
 function stopCamera() {
   video.srcObject?.getTracks().forEach((track) => track.stop());
-  video.srcObject = null;
+  video.srcObject = shownPhoto = null;
 }
 
 async function startCamera() {
@@ -39,11 +39,15 @@ async function startCamera() {
   async function onFrame() {
     if (video.srcObject !== stream) return;
     const start = performance.now(), frame = grab(video, video.videoWidth, video.videoHeight);
-    present(await steady(frame));
+    present(await steady(frame, byId("every").checked));
     byId("status").textContent = `${(performance.now() - start).toFixed(0)} ms a frame`;
     video.requestVideoFrameCallback(onFrame);
   }
   video.requestVideoFrameCallback(onFrame);
+}
+
+async function identifyShownPhoto() {
+  if (shownPhoto) present(await model.look(shownPhoto, byId("every").checked));
 }
 
 async function identifyPhoto() {
@@ -52,8 +56,10 @@ async function identifyPhoto() {
   if (!file) return;
   const photo = await createImageBitmap(file).catch(() => Promise.reject(new Error("This browser cannot read that picture.")));
   stopCamera();
-  const scale = Math.min(1, PHOTO_SIDE / Math.max(photo.width, photo.height));
-  present(await model.look(grab(photo, Math.ceil(photo.width * scale), Math.ceil(photo.height * scale))));
+  // By a power of two, as the command reduces it.
+  const scale = 0.5 ** Math.max(0, Math.floor(Math.log2(Math.max(photo.width, photo.height) / PHOTO_SIDE)));
+  shownPhoto = photoOf(grab(photo, Math.ceil(photo.width * scale), Math.ceil(photo.height * scale)));
+  await identifyShownPhoto();
   byId("status").textContent = file.name;
 }
 
@@ -77,7 +83,7 @@ async function timeLadder() {
   for (let turn = 0; turn < TURNS; turn++) {
     for (const { timed, whole, alone } of entries) {
       const input = timed.network && crop(frame, null, timed.network.side);
-      await sample(async () => timed.interpret(await timed.look(frame)), whole);
+      await sample(async () => (await timed.look(frame)).map(timed.interpret), whole);
       if (input) await sample(() => timed.network.run(input), alone);
       await new Promise((resume) => setTimeout(resume));
     }
@@ -126,6 +132,7 @@ async function start() {
 byId("camera").onclick = action(startCamera);
 byId("choose").onclick = () => byId("photo").click();
 byId("photo").onchange = action(identifyPhoto);
+byId("every").onchange = action(identifyShownPhoto);
 byId("bench").onclick = action(timeLadder);
 await action(start)();
 if (model) await action(startCamera)();

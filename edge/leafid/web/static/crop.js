@@ -1,6 +1,36 @@
-// The locate-and-crop rule of docs/model-file.md. A frame is an ImageData; a box is {centre, right, down}.
+// The crop of docs/model-file.md. A frame is an ImageData, or a photo made of one; a box is {centre, right, down}.
+const LONGEST_SAMPLED = 640;
 
-export function crop({ data, width, height }, box, side) {
+export const lengthOf = ({ right, down }) => 2 * Math.max(Math.hypot(...right), Math.hypot(...down));
+export const square = (centre, side) => ({ centre, right: [side / 2, 0], down: [0, side / 2] });
+
+function halved({ data, width, height }) {
+  const half = { width: width >> 1, height: height >> 1, data: new Uint8ClampedArray(4 * (width >> 1) * (height >> 1)) };
+  for (let row = 0, out = 0; row < half.height; row++) {
+    for (let byte = 0; byte < 4 * half.width; byte++) {
+      const at = 8 * row * width + 2 * byte - (byte & 3), below = at + 4 * width;
+      half.data[out++] = (data[at] + data[at + 4] + data[below] + data[below + 4] + 2) >> 2;
+    }
+  }
+  return half;
+}
+
+// A still picture: its pixels are averaged before they are sampled.
+export function photoOf(frame) {
+  const halvings = [frame];
+  for (let last = frame; Math.max(last.width, last.height) > LONGEST_SAMPLED && Math.min(last.width, last.height) > 1; ) halvings.push((last = halved(last)));
+  return { width: frame.width, height: frame.height, halvings };
+}
+
+export function crop(frame, box, side) {
+  const { halvings } = frame;
+  if (!halvings || !box) return sampled(halvings?.at(-1) ?? frame, box, side);
+  const level = Math.min(Math.max(0, Math.ceil(Math.log2(lengthOf(box) / LONGEST_SAMPLED))), halvings.length - 1);
+  const [centre, right, down] = [box.centre, box.right, box.down].map((vector) => vector.map((part) => part / 2 ** level));
+  return sampled(halvings[level], { centre, right, down }, side);
+}
+
+function sampled({ data, width, height }, box, side) {
   const { centre, right, down } = box ?? { centre: [width / 2, height / 2], right: [width / 2, 0], down: [0, height / 2] };
   const rgb = new Uint8Array(side * side * 3);
   const [stepX, stepY] = right.map((part) => (2 * part) / side);
@@ -24,45 +54,6 @@ export function crop({ data, width, height }, box, side) {
     }
   }
   return rgb;
-}
-
-function blobs(mask, side, faint) {
-  const seen = mask.map((value) => value <= faint), found = [];
-  for (let start = 0; start < mask.length; start++) {
-    if (seen[start]) continue;
-    seen[start] = 1;
-    const cells = [start];
-    for (const cell of cells) {
-      const column = cell % side, row = (cell - column) / side;
-      for (let y = Math.max(row - 1, 0); y <= Math.min(row + 1, side - 1); y++) {
-        for (let x = Math.max(column - 1, 0); x <= Math.min(column + 1, side - 1); x++) {
-          if (!seen[y * side + x]) cells.push(y * side + x);
-          seen[y * side + x] = 1;
-        }
-      }
-    }
-    found.push({ cells, mass: cells.reduce((sum, cell) => sum + mask[cell], 0) });
-  }
-  return found.sort((a, b) => b.mass - a.mass);
-}
-
-export function boxAround(mask, width, height, rule) {
-  const side = Math.sqrt(mask.length), found = blobs(mask, side, rule.faint);
-  const { cells, mass } = found[0] ?? { cells: [], mass: 0 };
-  const total = found.reduce((sum, blob) => sum + blob.mass, 0);
-  if (mass < rule.least_share * total || mass < rule.least_cells * 255 || !cells.some((cell) => mask[cell] >= rule.sure)) return null;
-
-  const cellWidth = width / side, cellHeight = height / side;
-  const mean = (of) => cells.reduce((sum, cell) => sum + mask[cell] * of(((cell % side) + 0.5) * cellWidth, (Math.floor(cell / side) + 0.5) * cellHeight), 0) / mass;
-  const centre = [mean((x) => x), mean((_, y) => y)];
-  const xx = mean((x) => (x - centre[0]) ** 2) + cellWidth ** 2 / 12;
-  const yy = mean((_, y) => (y - centre[1]) ** 2) + cellHeight ** 2 / 12;
-  const xy = mean((x, y) => (x - centre[0]) * (y - centre[1]));
-  const spread = Math.hypot((xx - yy) / 2, xy);
-  let along = (xx + yy) / 2 + spread, across = (xx + yy) / 2 - spread, angle = Math.atan2(2 * xy, yy - xx) / 2;
-  if (along < rule.turned_from ** 2 * across) [along, across, angle] = [yy, xx, 0];
-  const long = rule.reach * Math.sqrt(along), short = Math.sqrt(long * rule.reach * Math.sqrt(across));
-  return { centre, right: [short * Math.cos(angle), -short * Math.sin(angle)], down: [long * Math.sin(angle), long * Math.cos(angle)] };
 }
 
 export const corners = ({ centre, right, down }) =>

@@ -1,8 +1,9 @@
 // Opens a leafid model and runs it on LiteRT.js.
-import { boxAround, corners, crop } from "./crop.js";
+import { corners, crop } from "./crop.js";
 import { loadAndCompile, Tensor } from "./litert/core.js";
+import { locate } from "./locate.js";
 
-const FORMAT_VERSION = 2;
+const FORMAT_VERSION = 2, MIN_SCORE = 0.5;
 
 function appendedFiles(bytes) {
   const view = new DataView(bytes.buffer), files = {};
@@ -69,10 +70,14 @@ export async function openModel(url, warn = console.warn) {
   let teacher = teacherStage && openTeacher(files[teacherStage.graph]);
   const locator = files["locator.tflite"] && (await openNetwork(files["locator.tflite"]));
 
+  // Where no leaf stands out, the one box is null, which is the whole frame.
+  async function boxes(frame, every) {
+    const found = await locate(locator, rule, frame, every);
+    return found.length ? found : [null];
+  }
+
   // Runs the stages before the teacher, until one is sure.
-  async function predict(frame) {
-    const mask = await locator?.run(crop(frame, null, locator.side));
-    const box = mask ? boxAround(mask, frame.width, frame.height, rule) : null;
+  async function predict(frame, box) {
     let prediction;
     for (const { stage, network } of networks) {
       const output = await network.run(crop(frame, box, network.side));
@@ -94,20 +99,24 @@ export async function openModel(url, warn = console.warn) {
     }
   }
 
-  async function look(frame) {
-    const prediction = await predict(frame);
-    return prediction.wantsTeacher ? askTeacher(frame, prediction) : prediction;
+  async function look(frame, every = false) {
+    const seen = [];
+    for (const box of await boxes(frame, every)) {
+      const prediction = await predict(frame, box);
+      seen.push(prediction.wantsTeacher ? await askTeacher(frame, prediction) : prediction);
+    }
+    return seen;
   }
 
   function interpret({ box, output, branches }) {
     const total = species.reduce((sum, _, index) => sum + output[index], 0) || 1;
     const candidates = species.map((label, index) => ({ label, score: output[index] / total })).sort((a, b) => b.score - a.score);
-    const [unknown, noLeaf] = output.slice(-2);
-    const named = species.some((_, index) => output[index] >= Math.max(unknown, noLeaf));
-    const verdict = named ? "named" : noLeaf > unknown || (locator && probe === null && !box) ? "no leaf" : "unknown";
-    return { label: named ? candidates[0].label : null, verdict, candidates, box: box && verdict !== "no leaf" ? corners(box) : null, branches };
+    const [unknown, noLeaf] = output.slice(-2), top = candidates[0].score * total, familiarity = top / (top + Math.max(unknown, noLeaf));
+    const empty = noLeaf > Math.max(top, unknown) || (locator && probe === null && unknown > top && !box);
+    const verdict = empty ? "no leaf" : Math.min(candidates[0].score, familiarity) >= MIN_SCORE ? "named" : "unknown";
+    return { label: verdict === "named" ? candidates[0].label : null, verdict, familiarity, candidates, box: box && !empty ? corners(box) : null, branches };
   }
 
   const close = () => [...networks.map(({ network }) => network), locator, teacher].forEach((each) => each?.close());
-  return { network: teacherStage ? null : networks.at(-1).network, predict, askTeacher, look, interpret, close };
+  return { network: teacherStage ? null : networks.at(-1).network, boxes, predict, askTeacher, look, interpret, close };
 }

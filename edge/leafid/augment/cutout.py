@@ -51,12 +51,17 @@ def cut_out(picture: Pixels) -> Mask | None:
     if not _LEAST_COVER < strong.size / contrast.size < _MOST_COVER:
         return None
     mask = (contrast > max(_LEAST_OUTLINE, _OUTLINE_SHARE * float(np.median(strong)))).astype(np.uint8)
+    return without_specks(mask, _GLINT, _DUST)
+
+
+def without_specks(mask: NDArray[Any], holes: float, dust: float) -> Mask | None:
+    """A mask of 0 and 1, without the holes and blobs that are below these shares of the largest blob's area."""
     outlines, _ = cv2.findContours(mask, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
     areas = [cv2.contourArea(outline, oriented=True) for outline in outlines]
     largest = max(abs(area) for area in areas)
-    # Dust goes, and glints within the blade are filled; holes wind the other way round than blobs.
+    # Holes wind the other way round than blobs.
     for outline, area in zip(outlines, areas, strict=True):
-        if abs(area) < largest * (_GLINT if area > 0 else _DUST):
+        if abs(area) < largest * (holes if area > 0 else dust):
             cv2.drawContours(mask, [outline], 0, (int(area > 0),), cv2.FILLED)
     return np.asarray(mask * np.uint8(255)) if mask.any() else None
 

@@ -1,4 +1,4 @@
-"""Writes a TFLite graph operator by operator. Training can then run one without TensorFlow's converter."""
+"""Writes a TFLite graph operator by operator. Training and the device then need no TensorFlow converter."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,12 +7,13 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from numpy.typing import ArrayLike, DTypeLike
 
-from leafid_trainer.networks.graph import Array
-from leafid_trainer.networks.tflite import pack
+from leafid.graph.tflite import pack
+from leafid.learning import Array
 
 _SCHEMA_VERSION = 3
 _TYPES = {
     "float32": schema.TensorType.FLOAT32,
+    "float16": schema.TensorType.FLOAT16,
     "int32": schema.TensorType.INT32,
     "int8": schema.TensorType.INT8,
     "uint8": schema.TensorType.UINT8,
@@ -20,6 +21,14 @@ _TYPES = {
 # The version of FULLY_CONNECTED with float inputs and an int8 scale for each output. An interpreter that predates it
 # must refuse the graph, or it would apply the first scale to all outputs.
 _PER_CHANNEL_DENSE_VERSION = 12
+_FLOAT16_DEQUANTIZE_VERSION = 3
+
+
+def _made(kind: str, **fields: Any) -> Any:
+    """An object of the schema. Older releases of LiteRT take no fields in its constructor."""
+    made = getattr(schema, f"{kind}T")()
+    vars(made).update(fields)
+    return made
 
 
 class GraphWriter:
@@ -32,14 +41,14 @@ class GraphWriter:
         self._codes: dict[tuple[int, int], int] = {}
 
     def tensor(self, shape: Sequence[int], dtype: DTypeLike = np.float32) -> int:
-        self._tensors.append(schema.TensorT(shape=list(shape), type=_TYPES[np.dtype(dtype).name]))
+        self._tensors.append(_made("Tensor", shape=list(shape), type=_TYPES[np.dtype(dtype).name]))
         return len(self._tensors) - 1
 
     def constant(self, values: ArrayLike, dtype: DTypeLike = np.float32) -> int:
         array = np.ascontiguousarray(values, dtype)
         index = self.tensor(array.shape, dtype)
         self._tensors[index].buffer = len(self._buffers)
-        self._buffers.append(schema.BufferT(data=array.reshape(-1).view(np.uint8)))
+        self._buffers.append(_made("Buffer", data=array.reshape(-1).view(np.uint8)))
         return index
 
     def shape(self, tensor: int) -> list[int]:
@@ -51,7 +60,7 @@ class GraphWriter:
         """The output of a built-in operator. Without a `shape`, it has that of its broadcast inputs."""
         output = self.tensor(shape or np.broadcast_shapes(*map(self.shape, inputs)))
         code = self._codes.setdefault((getattr(schema.BuiltinOperator, name), version), len(self._codes))
-        operator = schema.OperatorT(code, list(inputs), [output])
+        operator = _made("Operator", opcodeIndex=code, inputs=list(inputs), outputs=[output])
         if options:
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, type(options).__name__.removesuffix("T"))
             operator.builtinOptions = options
@@ -65,16 +74,27 @@ class GraphWriter:
         shape = [self.shape(tensor)[axis] for axis in axes]
         return self.operator("TRANSPOSE", [tensor, self.constant(axes, np.int32)], shape)
 
-    def mean(self, tensor: int, axis: int) -> int:
+    def reduce(self, name: str, tensor: int, axis: int) -> int:
         shape = self.shape(tensor)
         shape[axis] = 1
-        options = schema.ReducerOptionsT(keepDims=True)
-        return self.operator("MEAN", [tensor, self.constant([axis], np.int32)], shape, options)
+        options = _made("ReducerOptions", keepDims=True)
+        return self.operator(name, [tensor, self.constant([axis], np.int32)], shape, options)
 
     def concatenate(self, tensors: Sequence[int], axis: int) -> int:
         shape = self.shape(tensors[0])
         shape[axis] = sum(self.shape(each)[axis] for each in tensors)
-        return self.operator("CONCATENATION", tensors, shape, schema.ConcatenationOptionsT(axis=axis))
+        return self.operator("CONCATENATION", tensors, shape, _made("ConcatenationOptions", axis=axis))
+
+    def softmax(self, tensor: int) -> int:
+        return self.operator("SOFTMAX", [tensor], options=_made("SoftmaxOptions", beta=1.0))
+
+    def float_dense(self, row: int, kernel: Array, half: bool) -> int:
+        """With a kernel of outputs x inputs."""
+        weights = self.constant(kernel, np.float16 if half else np.float32)
+        if half:
+            weights = self.operator("DEQUANTIZE", [weights], version=_FLOAT16_DEQUANTIZE_VERSION)
+        inputs = [row, weights, self.constant(np.zeros(len(kernel)))]
+        return self.operator("FULLY_CONNECTED", inputs, (1, len(kernel)), _made("FullyConnectedOptions"))
 
     def dense(self, tensor: int, kernel: Array, bias: Array) -> int:
         """With a kernel of outputs x inputs, stored as int8. The interpreter quantizes each input row as it comes."""
@@ -87,12 +107,16 @@ class GraphWriter:
         inputs, shape = [tensor, weights, self.constant(bias)], [*self.shape(tensor)[:-1], len(bias)]
         return self.operator("FULLY_CONNECTED", inputs, shape, options, _PER_CHANNEL_DENSE_VERSION)
 
-    def to_bytes(self, given: int, returned: int) -> bytes:
-        """The graph from one tensor to another."""
+    def to_bytes(self, given: Sequence[int], returned: int) -> bytes:
+        """The graph from some tensors to another."""
         placeholder = schema.BuiltinOperator.PLACEHOLDER_FOR_GREATER_OP_CODES
         codes = [
-            schema.OperatorCodeT(deprecatedBuiltinCode=min(code, placeholder), version=version, builtinCode=code)
+            _made("OperatorCode", deprecatedBuiltinCode=min(code, placeholder), version=version, builtinCode=code)
             for code, version in self._codes
         ]
-        graph = schema.SubGraphT(self._tensors, [given], [returned], self._operators)
-        return pack(schema.ModelT(_SCHEMA_VERSION, codes, [graph], buffers=self._buffers))
+        graph = _made(
+            "SubGraph", tensors=self._tensors, inputs=list(given), outputs=[returned], operators=self._operators
+        )
+        return pack(
+            _made("Model", version=_SCHEMA_VERSION, operatorCodes=codes, subgraphs=[graph], buffers=self._buffers)
+        )

@@ -9,11 +9,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from leafid.augment.backdrops import any_backdrop, turned
+from leafid.augment.cutout import Mask
 from leafid.inputs.frames import Box, Pixels
-from leafid_trainer.augment.backdrops import any_backdrop
-from leafid_trainer.augment.cutout import Mask
 
 _OWN_SHEET_SHARE = 0.25
+_SURFACE_SHARE = 0.35
 _NOISE_SIDE = 768
 _MOST_ZOOM = 1.4
 
@@ -27,6 +28,9 @@ class Scene:
     fill: tuple[float, float] = (0.55, 0.95)
     """The range of the leaf's length, as a share of the frame's short side."""
     photos: Sequence[Pixels] = ()
+    surfaces: Sequence[Pixels] = ()
+    """What the collection's own leaves lay on. Every species is shown there, so that none is known by its desk."""
+    own_sheet_share: float = _OWN_SHEET_SHARE
 
 
 def augment(
@@ -41,12 +45,21 @@ def augment(
         frame = cv2.warpAffine(picture, pose, scene.size, borderMode=cv2.BORDER_REFLECT)
     else:
         pose = _lay_down(mask, random, scene)
-        sheet_colour = np.median(picture[[0, -1], ::8].reshape(-1, 3), axis=0).tolist()
-        frame = cv2.warpAffine(picture, pose, scene.size, borderValue=sheet_colour)
-        if random.random() > _OWN_SHEET_SHARE:
-            backdrop = any_backdrop(random, scene.size, scene.photos)
-            frame = _paste(frame, cv2.warpAffine(mask, pose, scene.size), backdrop, random)
+        if (step := int(abs(np.linalg.det(pose[:, :2])) ** -0.5)) > 2:
+            # A camera averages what it cannot resolve.
+            picture = cv2.blur(picture, (step | 1, step | 1))
+        if random.random() > scene.own_sheet_share:
+            frame = laid_on(_backdrop(random, scene), picture, mask, pose, random)
+        else:
+            sheet_colour = np.median(picture[[0, -1], ::8].reshape(-1, 3), axis=0).tolist()
+            frame = cv2.warpAffine(picture, pose, scene.size, borderValue=sheet_colour)
     return expose(frame, random), pose
+
+
+def _backdrop(random: np.random.Generator, scene: Scene) -> Pixels:
+    if scene.surfaces and random.random() < _SURFACE_SHARE:
+        return turned(random, scene.surfaces[int(random.integers(len(scene.surfaces)))], scene.size)
+    return any_backdrop(random, scene.size, scene.photos)
 
 
 def _turn(random: np.random.Generator, degrees: float) -> NDArray[Any]:
@@ -62,11 +75,17 @@ def _quarter_turn(random: np.random.Generator) -> NDArray[Any]:
 
 
 def _lay_down(mask: Mask, random: np.random.Generator, scene: Scene) -> NDArray[Any]:
-    left, top, width, height = cv2.boundingRect(mask)
     length = min(scene.size) * random.uniform(*scene.fill)
-    linear = _turn(random, random.uniform(0, 360)) * length / max(width, height)
     room = np.maximum(np.array(scene.size) - length, 0) / 2
-    centre = np.array(scene.size) / 2 + random.uniform(-room, room)
+    return pose_at(mask, random, length, np.array(scene.size) / 2 + random.uniform(-room, room))
+
+
+def pose_at(
+    mask: Mask, random: np.random.Generator, length: float, centre: NDArray[Any], degrees: float | None = None
+) -> NDArray[Any]:
+    """The 2 x 3 matrix that gives a cut-out this length and place; at any angle, unless one is given."""
+    left, top, width, height = cv2.boundingRect(mask)
+    linear = _turn(random, random.uniform(0, 360) if degrees is None else degrees) * length / max(width, height)
     return np.column_stack([linear, centre - linear @ (left + width / 2, top + height / 2)])
 
 
@@ -87,8 +106,10 @@ def random_part(box: Box, share: float, random: np.random.Generator) -> Box:
     return Box(tuple(centre), tuple(right), tuple(down))
 
 
-def _paste(leaf: Pixels, mask: Mask, backdrop: Pixels, random: np.random.Generator) -> Pixels:
-    size = mask.shape[::-1]
+def laid_on(backdrop: Pixels, picture: Pixels, mask: Mask, pose: NDArray[Any], random: np.random.Generator) -> Pixels:
+    """The backdrop with a cut-out on it, which may cast a shadow."""
+    size = backdrop.shape[1::-1]
+    leaf, mask = cv2.warpAffine(picture, pose, size, borderMode=cv2.BORDER_REPLICATE), cv2.warpAffine(mask, pose, size)
     if random.random() < 0.5:
         shift = np.column_stack([np.eye(2), random.normal(0, 0.012 * min(size), 2)])
         shadow = cv2.blur(cv2.warpAffine(mask, shift, size), (int(random.integers(3, 14)),) * 2)

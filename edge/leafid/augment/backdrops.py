@@ -8,6 +8,7 @@ import numpy as np
 from leafid.inputs.frames import Pixels
 
 _PATTERN_SIDE = 160
+_FINE_SIDE = 256
 
 
 def _colour(random: np.random.Generator, most_saturation: float) -> Pixels:
@@ -38,6 +39,34 @@ def pattern(random: np.random.Generator, size: tuple[int, int]) -> Pixels:
     return turned(random, cv2.applyColorMap(shades, cv2.resize(colours, (1, 256))), size)
 
 
+def material(random: np.random.Generator, size: tuple[int, int]) -> Pixels:
+    """Fine relief in muted colours: stripes, a weave, pebbles or grain."""
+    side, kind = _FINE_SIDE, random.integers(4)
+
+    def noise(rows: int, columns: int) -> Pixels:
+        cells = random.standard_normal((rows, columns), np.float32)
+        return cv2.resize(cells, (side, side), interpolation=cv2.INTER_CUBIC)
+
+    period = np.float32(np.exp(random.uniform(np.log(4), np.log(50))))
+    phases = np.arange(side, dtype=np.float32) * (2 * np.pi / period)
+    if kind < 2:
+        bend = noise(5, 5) * np.float32(random.uniform(0, 1.5))
+        field = np.sin(phases + bend) + (np.sin(phases[:, None] + bend.T) if kind else 0)
+        field = np.tanh(field * np.float32(random.uniform(0.5, 4)))
+    elif kind == 2:
+        cells = int(side / period) + 2
+        field = np.abs(noise(cells, cells)) if random.random() < 0.5 else np.tanh(4 * noise(cells, cells) - 2)
+    else:
+        field = noise(int(random.integers(3, 12)), int(side / period * 3)) + noise(4, 20)
+    grain = int(random.integers(60, 200))
+    field = field + noise(grain, grain) * np.float32(random.uniform(0.05, 0.6)) + 0.3 * noise(6, 6)
+    light = _colour(random, 0.6).astype(np.float32)
+    dark = light * random.uniform(0.1, 0.8) if random.random() < 0.7 else _colour(random, 0.7)
+    shades = cv2.normalize(field, np.empty(0), 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
+    palette = np.linspace(dark[0], light[0], 256).astype(np.uint8)
+    return turned(random, cv2.applyColorMap(shades, palette), size)
+
+
 def turned(random: np.random.Generator, photo: Pixels, size: tuple[int, int]) -> Pixels:
     """A part of a photo at any angle."""
     height, width = photo.shape[:2]
@@ -50,10 +79,10 @@ def turned(random: np.random.Generator, photo: Pixels, size: tuple[int, int]) ->
 def any_backdrop(random: np.random.Generator, size: tuple[int, int], photos: Sequence[Pixels] = ()) -> Pixels:
     """A sheet, a pattern, or one of `photos` with its colours shuffled."""
     choice = random.random()
-    if choice < (0.3 if photos else 0.55):
+    if choice < (0.3 if photos else 0.4):
         return sheet(random, size)
     if choice < 0.42 or not photos:
-        return pattern(random, size)
+        return (pattern if random.random() < 0.35 else material)(random, size)
     photo = photos[int(random.integers(len(photos)))]
     if random.random() < 0.5:
         photo = cv2.transform(photo, np.eye(3)[random.permutation(3)])

@@ -1,25 +1,12 @@
-"""Edits TFLite graphs: narrows int8 ranges, joins a float tail to a trunk, and names the result."""
+"""Edits TFLite graphs: joins a tail to a trunk, and cuts the output layer off again."""
 
 from ai_edge_litert import schema_py_generated as schema
 
+from leafid.graph.tflite import pack, unpack
 from leafid.model.file import MARKER
-from leafid_trainer.networks.tflite import pack, unpack
 
 _ABSENT = -1
-# Beyond this, tanh is within half an int8 step of its limit.
-_TANH_REACH = 3.2
-
-
-def with_narrow_tanh_inputs(int8_graph: bytes) -> bytes:
-    """Spends the 256 values of each tanh's input where tanh has a slope. What lies outside saturates, as tanh does."""
-    model = unpack(int8_graph)
-    (graph,) = model.subgraphs
-    for operator in graph.operators:
-        if model.operatorCodes[operator.opcodeIndex].builtinCode == schema.BuiltinOperator.TANH:
-            steps = graph.tensors[operator.inputs[0]].quantization
-            if steps.scale[0] > _TANH_REACH / 128:
-                steps.scale, steps.zeroPoint = [_TANH_REACH / 128], [0]
-    return pack(model)
+_FEATURES = "features"
 
 
 def joined(trunk: bytes, tail: bytes, metadata: bytes | None = None) -> bytes:
@@ -43,9 +30,10 @@ def joined(trunk: bytes, tail: bytes, metadata: bytes | None = None) -> bytes:
     graph.inputs = [*graph.inputs, *(moved[index] for index in rest.inputs[len(graph.outputs) :])]
     graph.outputs = [moved[index] for index in rest.outputs]
 
+    names = {graph.inputs[0]: "crop", moved[rest.inputs[0]]: _FEATURES, graph.outputs[0]: "scores"}
     for index, tensor in enumerate(graph.tensors):
         # The converter names a tensor after everything folded into it, which adds a tenth to a small file.
-        tensor.name = "crop" if index == graph.inputs[0] else "scores" if index in graph.outputs else f"t{index}"
+        tensor.name = names.get(index, f"t{index}")
     model.signatureDefs = None
     if metadata is None:
         return pack(model)
@@ -55,4 +43,19 @@ def joined(trunk: bytes, tail: bytes, metadata: bytes | None = None) -> bytes:
     # Metadata names come first in the file, so even a file that is cut short shows whose it is.
     marker = schema.MetadataT()
     marker.name, model.metadata = MARKER, [entry, marker]
+    return pack(model)
+
+
+def without_output_layer(content: bytes) -> bytes:
+    """The graph up to its last joint, which gives the features. All that `joined` added there comes last."""
+    model = unpack(content)
+    (graph,) = model.subgraphs
+    features = [tensor.name for tensor in graph.tensors].index(_FEATURES.encode())
+    last = next(index for index, operator in enumerate(graph.operators) if features in operator.outputs)
+    del graph.operators[last + 1 :], model.operatorCodes[1 + max(each.opcodeIndex for each in graph.operators) :]
+    kept = 1 + max(max(*each.inputs, *each.outputs) for each in graph.operators)
+    for tensor in graph.tensors[kept:]:
+        model.buffers[tensor.buffer].data = None
+    del graph.tensors[kept:]
+    graph.inputs, graph.outputs = graph.inputs[:1], [features]
     return pack(model)

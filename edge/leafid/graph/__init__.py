@@ -1,0 +1,1 @@
+"""Writes and edits TFLite graphs without TensorFlow."""

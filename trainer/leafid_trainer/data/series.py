@@ -1,0 +1,82 @@
+"""Guesses which pictures show one plant, where the user gave no groups. Such a series never lies across a split.
+
+Two pictures of a species are linked if they were taken within a minute, or if they look more alike than pictures of
+different species usually do.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.cluster.hierarchy import fcluster, ward
+
+from leafid_trainer.data.duplicates import linked
+from leafid_trainer.data.store import Entry
+from leafid_trainer.networks.graph import Array
+
+_SAME_PLANT_SECONDS = 60
+# Pictures are compared within runs of so many files, and with so many of other species.
+_MOST_COMPARED = 1500
+
+
+@dataclass(frozen=True)
+class Linking:
+    closeness: float
+    """Pictures are linked below this quantile of the distances from each to its nearest of another species."""
+    largest_share: float
+    """A series with more of its species' pictures is divided, so that some are left to learn from."""
+
+
+# Shots of one living plant differ more than those of one picked leaf. Leaves on a sheet look alike from any tree.
+FOLIAGE, PICKED_LEAVES, BY_TIME_ALONE = Linking(0.5, 0.7), Linking(0.25, 0.5), Linking(0, 0.25)
+
+
+def with_series(entries: Sequence[Entry], looks: dict[int, Array], linking: Linking) -> list[Entry]:
+    """The entries, each with a series if it had neither that nor a group. `looks` has the features of some."""
+    points = np.zeros((len(entries), len(next(iter(looks.values()), ()))), np.float32)
+    seen, reach = np.isin(np.arange(len(entries)), list(looks)), 0.0
+    if looks:
+        points[list(looks)] = _directions(np.stack(list(looks.values())))
+        reach = _usual_distance(points[seen], np.array([entry.label for entry in entries])[seen], linking.closeness)
+    times = np.array([entry.taken for entry in entries], float)
+    by_species, found = defaultdict(list), list(entries)
+    for index, entry in enumerate(entries):
+        if not (entry.group or entry.series):
+            by_species[entry.label].append(index)
+    for members in by_species.values():
+        for some in np.array_split(members, len(members) // _MOST_COMPARED + 1):
+            alike = (1 - points[some] @ points[some].T < reach) & seen[some] & seen[some, None]
+            numbers = linked(
+                len(some), *np.nonzero(alike | (abs(times[some] - times[some, None]) <= _SAME_PLANT_SECONDS))
+            )
+            for number in np.unique(numbers):
+                whole = some[numbers == number]
+                places = points if seen[whole].all() else np.nan_to_num(times)[:, None]
+                for part in _divided(whole, places, linking.largest_share * len(members)):
+                    for index in part.tolist():
+                        found[index] = replace(entries[index], series=entries[part[0]].key)
+    return found
+
+
+def _directions(features: Array) -> Array:
+    standard = (features - features.mean(axis=0)) / (features.std(axis=0) + 0.1 * features.std(axis=0).mean() + 1e-9)
+    return np.asarray(standard / (np.linalg.norm(standard, axis=1, keepdims=True) + 1e-9))
+
+
+def _usual_distance(points: Array, labels: Array, quantile: float) -> float:
+    points, labels = (each[:: len(labels) // _MOST_COMPARED + 1] for each in (points, labels))
+    if len(set(labels)) < 2:
+        return 0.0
+    return float(np.quantile(np.where(labels == labels[:, None], 2, 1 - points @ points.T).min(axis=1), quantile))
+
+
+def _divided(members: Array, places: Array, most: float) -> Iterator[Array]:
+    """In two where they differ most, by Ward's method, until each part is small enough."""
+    if len(members) <= max(1, most):
+        yield members
+        return
+    first = fcluster(ward(places[members]), 2, "maxclust") == 1
+    first = np.arange(len(members)) < len(members) // 2 if first.all() else first
+    for part in (members[first], members[~first]):
+        yield from _divided(part, places, most)

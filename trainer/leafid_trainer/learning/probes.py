@@ -1,0 +1,51 @@
+"""Two linear readings of the shipped `leaf` stages: whether a crop shows a leaf, and how busy its background is."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leafid.learning.refusal import adapted_probe
+from leafid.learning.space import SpeciesSpace
+from leafid_trainer.networks.graph import Array
+
+_CARRIED_THINGS = 200
+# The threshold of "no leaf", in log odds, rises towards the user's own crops: to this far below nearly all of them.
+_NOT_LEAVES, _MARGIN, _HIGHEST_THRESHOLD = 0.01, 2.0, 2.0
+
+
+@dataclass(frozen=True)
+class Probes:
+    """Each is a weight for each feature that it reads, then a bias."""
+
+    read: Array
+    """Whether each of the rung's features is read."""
+    leaf: Array
+    disturbance: Array | None
+    things: Array | None
+    """What is read of crops that show no leaf. An old run may have neither of the last two."""
+    no_leaf_below: float = 0.0
+
+    def adapted(self, leaves: Array, unseen: Array) -> "Probes":
+        """For a collection, from what is read of its crops, and of some that training did not use."""
+        leaf = self.leaf if self.things is None else adapted_probe(self.leaf, leaves, self.things)
+        highest = float(np.quantile(unseen @ leaf[:-1] + leaf[-1], _NOT_LEAVES, method="lower")) - _MARGIN
+        return replace(self, leaf=leaf, no_leaf_below=float(np.clip(highest, 0, _HIGHEST_THRESHOLD)))
+
+    def disturbance_of(self, features: Array) -> Array:
+        if self.disturbance is None:
+            return np.zeros(features.shape[:-1])
+        return np.asarray(features[..., self.read] @ self.disturbance[:-1] + self.disturbance[-1])
+
+    def added_to(self, space: SpeciesSpace, slope: float, most_allowance: float) -> SpeciesSpace:
+        probes = np.array([self.leaf] if self.disturbance is None else [slope * self.disturbance, self.leaf])
+        columns = np.zeros((len(self.read), len(probes)), np.float32)
+        columns[self.read] = probes[:, :-1].T
+        return replace(
+            space,
+            projection=np.hstack([space.projection, columns]),
+            offset=np.append(space.offset, probes[:, -1]).astype(np.float32),
+            no_leaf_below=self.no_leaf_below,
+            most_allowance=None if self.disturbance is None else most_allowance,
+            things=None if self.things is None else self.things[:_CARRIED_THINGS].astype(np.float16),
+            probed=self.read,
+        )
