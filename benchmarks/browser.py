@@ -23,9 +23,9 @@ _RACE = """async ([precisions, count, width, height]) => {
     const peer = await openNetwork(await bytes(`peer/${precision}`));
     contestants[`MobileNetV2, ${precision}`] = (frame) => peer.run(crop(frame, null, peer.side));
   }
-  for (const { url, rung } of await (await fetch("ladder.json")).json()) {
-    const model = await openModel(url);
-    contestants[`rung ${rung.branches}`] = async (frame) => model.interpret(await model.look(frame));
+  for (const { url, rung } of (await (await fetch("ladder.json")).json()).rungs) {
+    const model = await openModel(await bytes(url));
+    contestants[`rung ${rung.branches}`] = async (frame) => (await model.look(frame)).map(model.interpret);
   }
   for (let turn = 0; turn < 15; turn++) {
     for (const [name, identify] of Object.entries(contestants)) {

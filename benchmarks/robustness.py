@@ -10,7 +10,8 @@ import numpy as np
 
 from benchmarks.common import arguments, int8_model, scored, trained, write_list
 from leafid import Identifier, SteadyIdentifier
-from leafid.bench.evaluation import evaluate, figures_table
+from leafid.bench.evaluation import evaluate
+from leafid.bench.scorecard import figures_table
 from leafid.inputs.collection import read_collection
 from leafid.inputs.folders import find_pictures
 from leafid.inputs.frames import Pixels

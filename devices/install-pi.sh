@@ -6,6 +6,17 @@ set -eu
 here=$(cd "$(dirname "$0")" && pwd)
 environment="$HOME/.local/share/leafid"
 
+# `uname -m` will not do: on a Pi 4 or 5, the 32-bit system runs a 64-bit kernel.
+if [ "$(getconf LONG_BIT)" != 64 ]; then
+    echo "This is a 32-bit system, for which LiteRT and other libraries have no build." >&2
+    echo "Write Raspberry Pi OS (64-bit) to the card, and run this again. Nothing was changed." >&2
+    exit 1
+fi
+if ! python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
+    echo "leafid needs Python 3.11, and so Raspberry Pi OS Bookworm or later. Nothing was changed." >&2
+    exit 1
+fi
+
 sudo apt-get update
 sudo apt-get install -y --no-install-recommends python3-venv python3-numpy python3-picamera2
 

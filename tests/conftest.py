@@ -122,4 +122,4 @@ def taught_run(hard_leaves, teaching):
 @pytest.fixture(scope="session")
 def paper40_ladder(data, tmp_path_factory):
     run = leafid_trainer.grow(data / "paper40.csv", tmp_path_factory.mktemp("paper40"))
-    return leafid_converters.convert(run, run.folder / "ladder", int8=True).model.parent
+    return leafid_converters.convert(run, run.folder / "ladder", int8=True, frame=(640, 480)).model.parent

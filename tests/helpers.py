@@ -1,3 +1,5 @@
+import csv
+import io
 import json
 import os
 import subprocess
@@ -10,6 +12,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from leafid.augment.cutout import cut_out
+from leafid.augment.scenes import laid_on, pose_at
 from leafid.bench.synthetic import draw_leaf
 from leafid.model.file import read_model
 
@@ -25,6 +29,31 @@ def name_of(species):
 
 def new_leaf(species, seed=500):
     return draw_leaf(species, seed, variety=VARIETY)
+
+
+def on_desk(desk, *placed):
+    """A copy of a 640 x 480 picture with leaves on it, each given as species, seed, length and centre."""
+    frame = desk.copy()
+    for species, seed, length, centre in placed:
+        leaf, random = new_leaf(species, seed), np.random.default_rng(seed)
+        mask = cut_out(leaf)
+        frame = laid_on(frame, leaf, mask, pose_at(mask, random, length, np.array(centre)), random)
+    return frame
+
+
+def plain_desk(colour=(225, 220, 210)):
+    return np.full((480, 640, 3), colour, np.uint8)
+
+
+def write_pictures(folder, frames):
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, frame in enumerate(frames):
+        (folder / f"{number}.jpg").write_bytes(jpeg(frame))
+    return folder
+
+
+def read_csv(content):
+    return list(csv.DictReader(io.StringIO(content.decode("utf-8-sig"), newline="")))
 
 
 def command_line(program, *arguments):

@@ -34,7 +34,8 @@ def main(work):
     stages = first, replace(second, exit_from=0.9, validation_share=0.25), replace(last, validation_share=0.25)
     graphs = {"quick.tflite": quick.graph, **top.other_graphs}
     staged.parent.mkdir(exist_ok=True)
-    staged.write_bytes(replace(top, settings=replace(top.settings, stages=stages), other_graphs=graphs).to_bytes())
+    settings, spaces = replace(top.settings, stages=stages), {**quick.spaces, **top.spaces}
+    staged.write_bytes(replace(top, settings=settings, other_graphs=graphs, spaces=spaces).to_bytes())
 
 
 if __name__ == "__main__":

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from leafid.errors import LeafidError
 from leafid.files import write_together
-from leafid.model.file import MARKER, read_model
-from leafid.model.ladder import RECOMMENDED_FILE, SWAP_FOLDER, rung_file, rungs_in
+from leafid.model.file import FRAME_MARKER, MARKER, read_model
+from leafid.model.ladder import FRAME_FILE, RECOMMENDED_FILE, SWAP_FOLDER, rung_file, rungs_in
 
 
-def earlier_ladder(folder: Path) -> list[str]:
+def earlier_ladder(folder: Path, with_frame: bool = False) -> list[str]:
     """The names of the ladder that stands in a folder, `model.tflite` first. It refuses to take other files for it."""
-    paths = [*folder.glob(RECOMMENDED_FILE), *rungs_in(folder)]
+    frames = [path for path in folder.glob(FRAME_FILE) if with_frame or FRAME_MARKER.encode() in path.read_bytes()]
+    paths = [*folder.glob(RECOMMENDED_FILE), *frames, *rungs_in(folder)]
     for path in paths:
         if MARKER.encode() not in path.read_bytes():
             raise LeafidError(f"{path} is not leafid's, and would be replaced: move it, or give --out another folder")
@@ -31,7 +32,7 @@ def _is_renamed(path: Path) -> bool:
 
 def write_ladder(folder: Path, rungs: Mapping[str, bytes], model: bytes) -> None:
     """`model.tflite` leaves first and arrives last, so wherever it stands, its whole ladder stands beside it."""
-    swap_files(folder, earlier_ladder(folder), {**rungs, RECOMMENDED_FILE: model})
+    swap_files(folder, earlier_ladder(folder, FRAME_FILE in rungs), {**rungs, RECOMMENDED_FILE: model})
 
 
 def swap_files(folder: Path, old: Sequence[str], new: Mapping[str, bytes]) -> None:

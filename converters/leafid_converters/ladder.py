@@ -1,7 +1,7 @@
 """Converts every rung of a run, makes the early-exit model, and writes them together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,7 @@ from tqdm import tqdm
 from leafid.errors import LeafidError
 from leafid.messages import percent, refusal_sentence, table
 from leafid.model.file import ModelFile, Stage
-from leafid.model.ladder import RECOMMENDED_FILE, rung_file
+from leafid.model.ladder import FRAME_FILE, RECOMMENDED_FILE, rung_file
 from leafid_converters.folder import earlier_ladder, write_ladder
 from leafid_trainer.networks.backend import load_tensorflow_keras
 from leafid_trainer.runs.locking import locked
@@ -19,6 +19,8 @@ from leafid_trainer.runs.run import Run
 if TYPE_CHECKING:
     from leafid_converters.verify.comparison import ConvertedRung
 
+# Pixels are numbered in float32, which is exact up to 4096².
+_FRAME_SIDES = range(64, 4097)
 _WAYS_ON = "convert with --float16 instead, or grow the run again with more pictures"
 
 
@@ -47,6 +49,8 @@ class Ladder:
     cross_validated_top1: float | None
     refuses_others: float | None
     """These four are of `model`."""
+    frame_agreement: float | None = None
+    """The share of its rung's named answers that `frame.tflite` gives too; None where there is none."""
 
     def table(self) -> str:
         rows = [
@@ -61,12 +65,16 @@ class Ladder:
         ]
         header = ["branches", "kB", "validation before", "after", "method"]
         shares = ", ".join(f"{stage.validation_share:.0%} at rung {stage.branches}" for stage in self.stages)
-        better = f" Cross-validation, the better guide, gives {percent(self.cross_validated_top1)}."
+        frame = (
+            f"\n{self.model.with_name(FRAME_FILE)} gives {percent(self.frame_agreement)} of its rung's named answers."
+        )
+        accuracy = f"It names {percent(self.validation_top1)} of the validation pictures"
+        if self.cross_validated_top1 is not None:
+            accuracy = f"It should name {percent(self.cross_validated_top1)} rightly, by cross-validation"
         return (
-            f"{table(header, rows)}\n\n* {self.model} goes this far where it is unsure. "
-            f"It names {percent(self.validation_top1)} of the validation pictures, and answers {shares}."
-            f"{better * (self.cross_validated_top1 is not None)} {refusal_sentence(self.refuses_others)}"
-        ).rstrip()
+            f"{table(header, rows)}\n\n* {self.model} goes this far where it is unsure, and answers {shares}. "
+            f"{accuracy}. {refusal_sentence(self.refuses_others)}"
+        ).rstrip() + frame * (self.frame_agreement is not None)
 
     def refusal(self) -> str:
         """Which rungs were not written and why; empty where all were."""
@@ -82,19 +90,25 @@ def convert(
     float16: bool = False,
     qat: bool = False,
     fuse: bool = True,
+    frame: tuple[int, int] | None = None,
 ) -> Ladder:
     """Write a `.tflite` for each rung that keeps its accuracy; float32 unless told otherwise. `qat` implies `int8`.
+
+    With a `frame` width and height, it also writes `frame.tflite`, which takes whole frames of that size.
 
     >>> convert("run", "ladder", int8=True).model
     """
     if float16 and (int8 or qat):
         raise LeafidError("--float16 cannot go with --int8 or --qat: choose one")
+    if frame and not all(side in _FRAME_SIDES for side in frame):
+        raise LeafidError(f"--frame's sides must lie from {_FRAME_SIDES[0]} to {_FRAME_SIDES[-1]} pixels")
     precision = "int8" if int8 or qat else "float16" if float16 else "float32"
     run, out = run if isinstance(run, Run) else Run.open(run), Path(out)
     with locked(out, "conversion"):
-        earlier_ladder(out)
+        earlier_ladder(out, bool(frame))
         load_tensorflow_keras()
         from leafid_converters.early_exit import best_student, with_early_exit
+        from leafid_converters.frame.file import frame_model
         from leafid_converters.rung import RungConverter
         from leafid_converters.teacher_rung import convert_teacher
         from leafid_converters.verify.data import VerificationData
@@ -113,8 +127,11 @@ def convert(
         converted += filter(None, [teacher])
         model = with_early_exit(students, None if teacher and teacher.refused else teacher)
         files = {rung_file(each.branches): each.model.to_bytes() for each in converted if not each.refused}
+        agreement = None
+        if frame:
+            files[FRAME_FILE], agreement = frame_model(run, best_student(students).model, frame)
         write_ladder(out, files, model.to_bytes())
-    return _described(converted, model, out)
+    return replace(_described(converted, model, out), frame_agreement=agreement)
 
 
 def _described(converted: Sequence["ConvertedRung"], model: ModelFile | None, out: Path) -> Ladder:

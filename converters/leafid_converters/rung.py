@@ -84,23 +84,23 @@ class RungConverter:
 
         # The final layer has learned the validation pictures, so a twin without them gives the figures.
         _, scores, comparison = check(self._held_out)
-        content, own_scores, own = check(self._final)
+        content, _, own = check(self._final)
         spaces = {len(self._branches): refit(self._space).to_bytes()} if self._space else {}
         model = ModelFile(self._settings(comparison), content, self._run.cropping.locator, spaces=spaces)
         return ConvertedRung(
             model,
             method,
             own if own.surely_lost else comparison,
-            self._like_the_file(scores, own_scores),
+            self._like_the_file(scores),
             data.errors(scores),
         )
 
-    def _like_the_file(self, twins: Array, own: Array) -> Array:
-        """The twin's scores at the file's temperature, with the file's own odds of "unknown" and "no leaf"."""
+    def _like_the_file(self, twins: Array) -> Array:
+        """The twin's scores at the file's temperature. The file has learned these pictures, and finds all familiar."""
         ours, theirs = (each.sharpness * np.linalg.norm(each.weights) for each in (self._final, self._held_out))
-        logs = (np.log(each + 1e-30) for each in (twins, own))
-        species, verdicts = (each - each[..., :-2].max(axis=-1, keepdims=True) for each in logs)
-        logits = np.concatenate([ours / theirs * species[..., :-2], verdicts[..., -2:]], axis=-1)
+        logits = np.log(twins + 1e-30)
+        logits -= logits[..., :-2].max(axis=-1, keepdims=True)
+        logits[..., :-2] *= ours / theirs
         return self._data.by_picture(np.asarray(softmax(logits, axis=-1), np.float32))
 
     def _settings(self, comparison: Comparison) -> Settings:

@@ -58,16 +58,19 @@ def _in_turn(graphs: Sequence[Times]) -> Times:
 def measure(serial: str, rungs: Sequence[Path], threads: int) -> Measurement:
     """An empty serial means the one phone that is plugged in."""
 
-    def adb(*arguments: str) -> str:
+    def adb(*arguments: str, with_log: bool = False) -> str:
         finished = call(["adb", *(["-s", serial] if serial else []), *arguments], "Android's platform tools")
         if finished.returncode:
             raise LeafidError(f"adb {arguments[0]} failed: {complaint(finished)}")
-        return (finished.stdout + finished.stderr).decode(errors="replace")
+        # Standard error has benchmark_model's log, but also what adb says when it starts its server.
+        return (finished.stdout + finished.stderr * with_log).decode(errors="replace")
 
     def shell(*words: str) -> str:
         return adb("shell", shlex.join(words))
 
-    name, folder = shell("getprop", "ro.product.model").strip(), f"/data/local/tmp/leafid-{uuid.uuid4().hex[:8]}"
+    # Older releases of adb say that on standard output, in lines that start with a star.
+    name = " ".join(line.strip() for line in shell("getprop", "ro.product.model").splitlines() if line[:1] != "*")
+    folder = f"/data/local/tmp/leafid-{uuid.uuid4().hex[:8]}"
     supplied = os.environ.get(BINARY_VARIABLE)
     if not supplied and "yes" not in shell("sh", "-c", f"if test -f {_ON_DEVICE}; then echo yes; fi"):
         raise LeafidError(
@@ -81,7 +84,7 @@ def measure(serial: str, rungs: Sequence[Path], threads: int) -> Measurement:
             (path := Path(local, "rung.tflite")).write_bytes(graph)
             adb("push", str(path), f"{folder}/{path.name}")
         options = f"--graph={folder}/{path.name}", f"--num_threads={threads}", f"--num_runs={_RUNS}"
-        return read_times(shell(binary, *options))
+        return read_times(adb("shell", shlex.join((binary, *options)), with_log=True))
 
     shell("mkdir", folder)
     try:

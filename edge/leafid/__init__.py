@@ -8,12 +8,17 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from leafid.cameras import open_source
     from leafid.errors import LeafidError, PictureError
     from leafid.inputs.frames import BgrFrame
     from leafid.inputs.yuv import YuvFrame
+    from leafid.model.batch import identify_files, sort_into
     from leafid.model.identifier import Identifier
     from leafid.model.result import Candidate, Result
     from leafid.model.steady import SteadyIdentifier
+    from leafid.station.capturing import capture
+    from leafid.station.recorder import Recorder
+    from leafid.station.teaching import teach
 
 __all__ = [
     "BgrFrame",
@@ -21,11 +26,29 @@ __all__ = [
     "Identifier",
     "LeafidError",
     "PictureError",
+    "Recorder",
     "Result",
     "SteadyIdentifier",
     "YuvFrame",
+    "capture",
+    "identify_files",
+    "open_source",
+    "sort_into",
+    "teach",
 ]
-_MODULES = ("errors", "inputs.frames", "model.result", "model.identifier", "model.steady", "inputs.yuv")
+_MODULES = (
+    "errors",
+    "inputs.frames",
+    "model.result",
+    "model.identifier",
+    "model.steady",
+    "inputs.yuv",
+    "model.batch",
+    "cameras",
+    "station.recorder",
+    "station.capturing",
+    "station.teaching",
+)
 
 
 def __getattr__(name: str) -> object:

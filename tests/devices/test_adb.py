@@ -15,7 +15,7 @@ INFO: [tool.h:116] Overall footprint:    11.5 MB"""
 # Its phone is a folder. It runs what a phone's shell would, with Android's own programs as functions.
 FAKE_ADB = """#!/bin/bash
 [ "$1 $2" = "-s PHONE1" ] || { echo "adb: device '$2' not found" >&2; exit 1; }
-getprop() { echo "Pixel 0"; }
+getprop() { echo "* daemon not running; starting now" >&2; echo "* daemon started successfully"; echo "Pixel 0"; }
 dumpsys() { echo "  temperature: 312"; echo "Thermal Status: 2"; }
 sh() { eval "$2"; }
 case $3 in
@@ -54,7 +54,7 @@ def test_a_phone_is_driven_and_left_clean(ladder, tmp_path):
     assert_one_line_error(bench("adb://OTHER"), "not found")
     assert_one_line_error(bench("adb://PHONE1"), "push TFLite's benchmark_model")
     table = bench("adb://PHONE1", LEAFID_BENCHMARK_MODEL=str(binary)).stdout
-    assert table.count("2.500") == 3
+    assert (table.count("2.500"), "daemon" in table) == (3, False)
     assert all(fact in table for fact in ("Pixel 0", "network alone", "31 °C", "moderate throttling"))
     assert "network alone" in (tmp_path / "bench-adb-PHONE1.svg").read_text()
     assert not list(phone.iterdir())

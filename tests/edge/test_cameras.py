@@ -16,11 +16,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from leafid import Identifier, SteadyIdentifier
+from leafid import Identifier, LeafidError, SteadyIdentifier
 from leafid.bench.machine import throttling
 from leafid.cameras import open_source
-from leafid.cameras.devices import Stream
 from leafid.cameras.live import newest_frames
+from leafid.cameras.streams import Stream
 from leafid.inputs.frames import RgbFrame
 from tests.helpers import assert_one_line_error, call, command_line, jpeg, name_of, new_leaf, wait_until
 
@@ -130,21 +130,32 @@ def test_the_live_loop_keeps_nothing_from_frame_to_frame(ladder):
 
 
 class FakePicamera2:
-    """Keeps the documented byte orders. Its first connection times out after one frame."""
+    """Keeps the documented byte orders. Its first connection times out after two frames."""
 
     def __init__(self, number):
-        self.camera_controls, self.frames, self.stuck = {}, 0, False
+        self.camera_controls, self.frames, self.stuck = {"AfMode": None}, 0, False
+        # Those of Camera Module 3.
+        self.sensor_modes = [
+            {"size": (1536, 864), "crop_limits": (768, 432, 3072, 1728)},
+            {"size": (2304, 1296), "crop_limits": (0, 0, 4608, 2592)},
+            {"size": (4608, 2592), "crop_limits": (0, 0, 4608, 2592)},
+        ]
         self.opened.append(number)
 
     @staticmethod
     def global_camera_info():
         return [{"Id": "/base/scb/pcie/usb@0"}, {"Id": "/base/soc/i2c0mux/imx708@1a"}]
 
-    def create_preview_configuration(self, main, queue=True):
-        return main | {"queue": queue}
+    def create_preview_configuration(self, main, raw, controls, queue=True):
+        return main | controls | {"queue": queue, "raw": raw}
+
+    def set_controls(self, controls):
+        assert controls == {"AfMode": "continuous", "AfRange": "full"}
 
     def configure(self, configuration):
         assert configuration["queue"] is False
+        assert (configuration["raw"]["size"], configuration["size"]) == ((2304, 1296), (864, 480))
+        assert configuration["FrameDurationLimits"][0] >= 33_333
         self.order = {"BGR888": [0, 1, 2], "RGB888": [2, 1, 0]}[configuration["format"]]
 
     def start(self):
@@ -155,7 +166,7 @@ class FakePicamera2:
 
     def wait(self, job, timeout):
         time.sleep(0.01)
-        if self.frames > 1 and len(self.opened) == 1:
+        if self.frames > 2 and len(self.opened) == 1:
             self.stuck = True
             raise TimeoutError
         return self.picture
@@ -172,8 +183,10 @@ def test_the_first_camera_is_the_ribbon_camera_in_rgb_order_and_it_is_retried(mo
     monkeypatch.setitem(
         sys.modules, "picamera2", SimpleNamespace(Picamera2=FakePicamera2, __spec__=ModuleSpec("picamera2", None))
     )
+    modes = {"AfModeEnum": SimpleNamespace(Continuous="continuous"), "AfRangeEnum": SimpleNamespace(Full="full")}
+    monkeypatch.setitem(sys.modules, "libcamera", SimpleNamespace(controls=SimpleNamespace(**modes)))
     with closing(open_source(None)) as frames:
-        assert all(np.array_equal(frame.rgb(), new_leaf(0)) for frame in islice(frames, 3))
+        assert all(np.array_equal(frame.rgb(), new_leaf(0)) for frame in islice(frames, 4))
     assert FakePicamera2.opened == [1, 1]
     assert "Lost Pi camera 1" in capsys.readouterr().err
 
@@ -187,6 +200,16 @@ def test_a_usb_camera_is_read_as_bgr_and_released(monkeypatch):
     with closing(open_source("2")) as frames:
         assert np.array_equal(next(frames).rgb(), new_leaf(0))
     assert wait_until(lambda: released) == [1]
+
+
+def test_on_macos_the_camera_is_first_opened_by_the_main_thread_and_the_advice_fits(monkeypatch):
+    threads = []
+    capture = SimpleNamespace(set=lambda *_: True, read=lambda: (False, None), release=lambda: None)
+    monkeypatch.setattr("cv2.VideoCapture", lambda _: threads.append(threading.current_thread()) or capture)
+    monkeypatch.setattr("leafid.cameras.devices.sys", SimpleNamespace(platform="darwin"))
+    with pytest.raises(LeafidError, match="System Settings"):
+        next(open_source("0"))
+    assert threads[0] is threading.main_thread()
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,14 @@ def test_bench_gives_table_json_and_plot_and_joins_devices(ladder, leaves, tmp_p
     )
     table = call("leafid", "bench", ladder, "--with", tmp_path / "pi.json", "--out", tmp_path).stdout
     assert (table.count(MARKUP), table.count("under-voltage")) == (4, 1)
-    assert MARKUP in ElementTree.parse(tmp_path / "bench.svg").getroot().itertext()
+    assert f"{MARKUP} (ringed: model.tflite)" in ElementTree.parse(tmp_path / "bench.svg").getroot().itertext()
+
+
+def test_bench_refuses_the_times_of_another_model(model, tmp_path):
+    report = json_lines(call("leafid", "bench", model, "--json", "--out", tmp_path))[0]
+    report["rungs"][0]["checksum"] += 1
+    (tmp_path / "other.json").write_text(json.dumps(report))
+    assert_one_line_error(call("leafid", "bench", model, "--with", tmp_path / "other.json"), "another model")
 
 
 def test_a_budget_takes_the_most_accurate_rung_that_fits(tmp_path, model, monkeypatch):
@@ -128,7 +135,7 @@ def test_eval_matches_spellings_and_counts_missing_files_and_copies(model, leave
     (tmp_path / "list.csv").write_text("\n".join(["path,label,split", *rows]))
     finished = call("leafid", "eval", tmp_path / "list.csv", "--model", model)
     assert finished.returncode == 1
-    assert [" ".join(line.split()[:4]) for line in finished.stdout.splitlines()[1:]] == [
+    assert [" ".join(line.split()[:4]) for line in finished.stdout.partition("\n\n")[0].splitlines()[1:]] == [
         "all 1 100.0 %",
         "missing or unreadable 1",
         "copies of training pictures",

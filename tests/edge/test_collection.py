@@ -208,3 +208,22 @@ def test_imageclef_pictures_without_a_record_are_named(tmp_path, capsys):
         (tmp_path / f"{number}.xml").write_text("<Image><ClassId>Acer</ClassId></Image>")
     assert len(read_collection(tmp_path)) == 2
     assert "3.jpg" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("paths", "groups"),
+    [
+        (
+            ["Oak/a.jpg", "Oak/tree 1/b.jpg", "Oak/tree 1/close/c.jpg", "Oak/tree 2/d.jpg"],
+            ["", "tree 1", "tree 1", "tree 2"],
+        ),
+        (["Ash/images/a.jpg", "Oak/images/b.jpg"], ["", ""]),
+        (["Oak/photos/1/a.jpg", "Oak/photos/2/b.jpg"], ["1", "2"]),
+        (["Ash/test/1/a.jpg", "Oak/train/2/b.jpg", "Oak/train/c.jpg"], ["1", "2", ""]),
+    ],
+)
+def test_folders_within_a_species_are_its_plants(tmp_path, paths, groups):
+    for path in paths:
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).touch()
+    assert [row.group for row in read_collection(tmp_path)] == groups

@@ -35,7 +35,7 @@ def test_bad_files_name_the_cause(model, tmp_path, spoil, cause):
 
 def test_a_newer_format_asks_for_an_upgrade(model, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(model_file.Settings, "format_version", model_file.FORMAT_VERSION + 1)
+        patch.setattr(model_file, "FORMAT_VERSION", model_file.FORMAT_VERSION + 1)
         newer = with_settings(model, tmp_path / "m.tflite")
     with pytest.raises(LeafidError, match="upgrade leafid"):
         read_model(newer)

@@ -1,7 +1,10 @@
 import http.client
 import json
 import shutil
+import signal
+import subprocess
 from contextlib import closing
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -10,11 +13,24 @@ import pytest
 from leafid import Identifier, LeafidError
 from leafid.bench.report import read_report
 from leafid.inputs.frames import RgbFrame
-from leafid.model.file import FORMAT_VERSION, Settings
+from leafid.model.file import FORMAT_VERSION
 from leafid.web.app import app_files, export_app
 from leafid.web.preview import Preview
 from leafid.web.serving import Site
-from tests.helpers import MARKUP, ROOT, SPECIES, jpeg, name_of, new_leaf, with_exits, with_settings
+from tests.helpers import (
+    MARKUP,
+    ROOT,
+    SPECIES,
+    command_line,
+    jpeg,
+    name_of,
+    new_leaf,
+    on_desk,
+    plain_desk,
+    with_exits,
+    with_settings,
+    write_video,
+)
 from tests.pages import PHONE, agreement_with_python, fake_camera, needs_npm
 
 
@@ -37,6 +53,8 @@ def test_the_page_works_offline_with_photos_and_its_benchmark(browser, ladder, t
         with Site("127.0.0.1", 0, app_files(tmp_path / "ladder").get) as site:
             page.goto(site.url)
             page.get_by_text("Works offline").wait_for()
+            with page.expect_download(timeout=120_000) as download:
+                page.click("#bench")
         page.context.set_offline(True)
         page.reload()
         page.get_by_role("heading", name=MARKUP).wait_for()
@@ -45,8 +63,6 @@ def test_the_page_works_offline_with_photos_and_its_benchmark(browser, ladder, t
 
         page.set_input_files("#photo", tmp_path / "photo.jpg")
         page.get_by_role("heading", name=name_of(4)).wait_for()
-        with page.expect_download(timeout=120_000) as download:
-            page.click("#bench")
         assert [rung["branches"] for rung in read_report(download.value.path())["rungs"] if rung["p50_ms"] > 0] == [
             1,
             2,
@@ -58,7 +74,7 @@ def test_the_page_works_offline_with_photos_and_its_benchmark(browser, ladder, t
 @needs_npm
 def test_the_pages_crop_code_meets_the_documented_vectors(browser, model):
     check = """async ({ mask, frame: [width, height], crop_rule }) => {
-      const { boxAround, crop } = await import("./crop.js");
+      const { crop } = await import("./crop.js"), { boxAround } = await import("./locate.js");
       const data = Uint8Array.from({ length: 4 * width * height }, (_, at) => {
         const x = (at >> 2) % width, y = Math.floor((at >> 2) / width);
         return [2 * x, 2 * y, x + y, 255][at % 4];
@@ -81,10 +97,11 @@ def test_the_page_runs_every_stage_as_python_does(browser, staged_model, tmp_pat
     staged, frames = with_exits(staged_model, tmp_path / "m.tflite", *exits), list(map(new_leaf, SPECIES))
     files = app_files(staged) | {str(n): cv2.cvtColor(f, cv2.COLOR_RGB2RGBA).tobytes() for n, f in enumerate(frames)}
     look = """async (count) => {
-      const model = await (await import("./identifier.js")).openModel("model.tflite"), results = [];
+      const bytes = new Uint8Array(await (await fetch("model.tflite")).arrayBuffer());
+      const model = await (await import("./identifier.js")).openModel(bytes), results = [];
       for (let n = 0; n < count; n++) {
         const data = new Uint8Array(await (await fetch(String(n))).arrayBuffer());
-        results.push(model.interpret(await model.look({ data, width: 640, height: 480 })));
+        results.push(...(await model.look({ data, width: 640, height: 480 })).map(model.interpret));
       }
       return results.map(({ candidates, branches }) => [candidates[0].label, branches]);
     }"""
@@ -104,15 +121,31 @@ def test_the_page_runs_every_stage_as_python_does(browser, staged_model, tmp_pat
 
 
 @needs_npm
-def test_the_page_refuses_a_newer_format(browser, model, tmp_path, monkeypatch):
+def test_the_page_refuses_a_newer_format(browser, model, monkeypatch):
+    monkeypatch.setattr("leafid.model.file.FORMAT_VERSION", FORMAT_VERSION + 1)
     files = app_files(model)
-    monkeypatch.setattr(Settings, "format_version", FORMAT_VERSION + 1)
-    files["model.tflite"] = with_settings(model, tmp_path / "m.tflite").read_bytes()
     with Site("127.0.0.1", 0, files.get) as site, closing(browser()) as chromium:
         page = chromium.new_page()
         page.goto(site.url)
         page.get_by_text(f"format version {FORMAT_VERSION + 1}, and this page reads {FORMAT_VERSION}").wait_for()
         assert page.locator("#choose").is_disabled()
+
+
+@needs_npm
+def test_the_page_names_every_leaf_of_a_large_photo_as_the_command_does(browser, model, tmp_path):
+    frame = on_desk(plain_desk(), (2, 500, 250, (160, 240)), (0, 500, 150, (480, 120)), (4, 500, 170, (480, 360)))
+    (tmp_path / "photo.jpg").write_bytes(jpeg(cv2.resize(frame, (4000, 3000))))
+    with Site("127.0.0.1", 0, app_files(model).get) as site, closing(browser()) as chromium:
+        page = chromium.new_page(**PHONE)
+        page.add_init_script("addEventListener('leafid', ({ detail }) => (window.leaves = detail.leaves))")
+        page.goto(site.url)
+        page.get_by_role("heading", name="No camera").wait_for()
+        page.check("#every")
+        page.set_input_files("#photo", tmp_path / "photo.jpg")
+        page.get_by_role("heading", name="3 leaves").wait_for()
+        labels = page.evaluate("leaves.map(({ label }) => label)")
+    assert labels == [each.label for each in Identifier(model).identify_all(tmp_path / "photo.jpg")]
+    assert sorted(labels) == list(map(name_of, (0, 2, 4)))
 
 
 def test_an_export_replaces_only_an_earlier_export(tmp_path):
@@ -125,13 +158,44 @@ def test_an_export_replaces_only_an_earlier_export(tmp_path):
     assert [(folder / "index.html").read_text() for folder in (tmp_path, tmp_path / "site")] == ["mine", "new"]
 
 
+def test_an_export_leaves_none_of_the_replaced_models(tmp_path):
+    export_app({"ladder.json": b"", "rungs/1.tflite": b"", "rungs/0a.tflite": b"", "rungs/0b.tflite": b""}, tmp_path)
+    (tmp_path / "rungs" / "mine.tflite").touch()
+    export_app({"ladder.json": b"", "rungs/0b.tflite": b""}, tmp_path)
+    assert sorted(path.stem for path in (tmp_path / "rungs").iterdir()) == ["0b", "mine"]
+
+
+def test_the_preview_paces_a_recording_and_holds_its_end(browser, model, tmp_path):
+    video = write_video(tmp_path / "clip.avi", [new_leaf(0)] * 5 + [new_leaf(1)] * 5)
+    line = command_line("leafid", "camera", "--model", model, "--source", video, "--preview", "--port", 0)
+    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as camera, closing(browser()) as chromium:
+        try:
+            url, page = camera.stderr.readline().split()[-1], chromium.new_page()
+            assert "has ended" in camera.stderr.readline()
+            page.goto(url)
+            page.get_by_role("heading", name=name_of(1)).wait_for()
+            camera.send_signal(signal.SIGSTOP)
+            page.get_by_role("heading", name="Not connected").wait_for()
+            assert (page.locator("li").count(), page.inner_text("#status")) == (0, "")
+        finally:
+            camera.kill()
+
+
+def test_a_recording_is_shown_at_its_own_speed(monkeypatch):
+    pauses, frames = [], [RgbFrame(new_leaf(0)) for _ in range(3)]
+    frames[1].seconds = 0.25
+    monkeypatch.setattr("leafid.web.preview.time", SimpleNamespace(monotonic=lambda: 0, sleep=pauses.append))
+    with Preview("127.0.0.1", 0) as preview:
+        assert (list(preview.paced(frames)), pauses) == (frames, [0, 0.25, 2])
+
+
 def test_the_preview_shows_names_as_text(browser, model, tmp_path):
     frame = RgbFrame(new_leaf(0))
     result = Identifier(with_settings(model, tmp_path / "m.tflite", species=(MARKUP, *"abcde"))).identify(frame)
     with Preview("127.0.0.1", 0) as preview, closing(browser()) as chromium:
         page = chromium.new_page()
         page.goto(preview.url)
-        preview.show(frame, result)
+        preview.show(frame, [result])
         page.get_by_text("frames a second").wait_for()
         assert page.locator("li span").first.inner_text() == MARKUP
         assert (page.locator("img").count(), page.evaluate("document.querySelector('canvas').width")) == (0, 640)

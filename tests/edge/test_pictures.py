@@ -127,3 +127,20 @@ def test_pixels_that_would_turn_black_are_refused(tmp_path, name, pixels):
     cv2.imwrite(str(tmp_path / name), pixels)
     with pytest.raises(PictureError, match="save it with 8 bits"):
         read_picture(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "exif", "seconds"),
+    [
+        ("a.jpg", "2024:05:01 10:30:12", 1714559412),
+        ("IMG_20240501_103012.jpg", "0000:00:00 00:00:00", 1714559412),
+        ("WhatsApp Image 2024-05-01 at 10.30.12.jpg", None, 1714559412),
+        ("20249999_103012.jpg", None, None),
+    ],
+)
+def test_the_time_of_capture_comes_from_exif_or_the_name(tmp_path, name, exif, seconds):
+    tags = Image.Exif()
+    if exif:
+        tags[0x8769] = {0x9003: exif}
+    Image.new("RGB", (9, 9)).save(tmp_path / name, exif=tags)
+    assert read_picture(tmp_path / name).taken == seconds

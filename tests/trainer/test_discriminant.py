@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from leafid.learning.output_layer import OutputLayer
-from leafid_trainer.learning.discriminant import Discriminants
+from leafid_trainer.learning.fitting import LayerFitter
+from leafid_trainer.learning.task import Task
 from leafid_trainer.options import DiscriminantConfig
 
 
@@ -17,7 +18,8 @@ def discriminants(points, labels, prototypes, **config):
         shape=lambda _: (1, 1, points.shape[1]),
         features=lambda _, some, copies: [(some, features[some])][: len(some)],
     )
-    return Discriminants(maps, ["map"], labels, np.full(len(labels), -1), DiscriminantConfig(prototypes, **config))
+    task = Task(labels, np.full(len(labels), -1), labels[:0], seed=0, rejects=False)
+    return LayerFitter(task, maps, ["map"], DiscriminantConfig(prototypes, **config))
 
 
 def two_looks():

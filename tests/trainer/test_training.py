@@ -8,8 +8,8 @@ import leafid_trainer
 from leafid import LeafidError
 from leafid.bench.synthetic import draw_leaf
 from leafid.model.locate import box_around
-from leafid_trainer.growth import finishing
 from leafid_trainer.report.summary import summarise
+from leafid_trainer.runs import keeping
 from leafid_workflows.synthetic import write_collection
 from tests.helpers import VARIETY, contents, name_of, weight_bytes
 
@@ -47,16 +47,23 @@ def test_test_rows_change_nothing_and_only_the_final_layer_learns_validation(run
 
 
 def test_what_looks_set_aside_or_is_no_species_is_named_before_training(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("leafid_trainer.training.train", lambda store, *_: {entry.label for entry in store.entries})
+    monkeypatch.setattr("leafid_trainer.training.train", lambda store, *_: {(e.label, e.answer) for e in store.entries})
     write_collection(tmp_path / "split" / "train", range(3), 2)
     (tmp_path / "split" / "train" / name_of(2)).rename(tmp_path / "split" / "train" / "No_Leaf")
     shutil.copytree(tmp_path / "split" / "train" / name_of(0), tmp_path / "split" / "test" / name_of(0))
-    assert leafid_trainer.grow(tmp_path / "split", tmp_path / "run") == {name_of(0), name_of(1)}
+    assert leafid_trainer.grow(tmp_path / "split", tmp_path / "run") == {
+        (name_of(0), ""),
+        (name_of(1), ""),
+        ("", "no leaf"),
+    }
     write_collection(tmp_path / "plain", range(2), 2)
     (tmp_path / "plain" / name_of(0) / "000.jpg").rename(tmp_path / "plain" / name_of(0) / "oak_test_7.jpg")
     leafid_trainer.grow(tmp_path / "plain", tmp_path / "run 2")
     messages = capsys.readouterr().err
-    assert all(text in messages for text in ("of No_Leaf", "2 training picture(s) are test pictures", "oak_test_7.jpg"))
+    assert all(
+        text in messages
+        for text in ('answer "no leaf" from 2', "2 training picture(s) are test pictures", "oak_test_7.jpg")
+    )
 
 
 def test_added_pictures_join_a_species_that_is_spelled_otherwise(run, tmp_path):
@@ -84,7 +91,7 @@ def test_a_small_grey_and_untidy_collection_trains_and_is_reported(tmp_path, cap
 
 
 def test_adding_species_needs_no_old_pictures_and_leaves_the_old_run_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr(finishing, "KEPT_PICTURES", 8)
+    monkeypatch.setattr(keeping, "KEPT_PICTURES", 8)
     write_collection(tmp_path / "old", range(2, 5), 10, VARIETY)
     write_collection(tmp_path / "new", range(2), 10, VARIETY)
     old = leafid_trainer.grow(tmp_path / "old", tmp_path / "run", min_branches=2, max_branches=3)

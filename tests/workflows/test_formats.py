@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load
 
-from leafid import Identifier
+from leafid import Identifier, teach
 from leafid_converters import convert
 from leafid_converters.verify import data
 from leafid_trainer import Run, add, weights
@@ -39,11 +39,14 @@ def forced_to_grow(stored):
     return run
 
 
-def test_a_stored_run_reports_and_converts(stored, tmp_path):
+def test_a_stored_run_reports_and_converts_to_a_model_that_can_be_taught(stored, tmp_path):
     run = Run.open(stored)
     assert {branch.name.split()[0] for branch in run.branches} == {"leaf", "sharp"}
     assert name_of(1) in write_report(run, tmp_path).read_text(encoding="utf-8")
     assert top_rung_guesses(run, tmp_path / "ladder", 3) == list(map(name_of, range(3)))
+    write_collection(tmp_path / "new", range(3, 4), 6, VARIETY)
+    taught = Identifier(teach(tmp_path / "new", tmp_path / "taught.tflite", tmp_path / "ladder"))
+    assert [taught.identify(new_leaf(n)).candidates[0].label for n in range(4)] == list(map(name_of, range(4)))
 
 
 def test_a_stored_run_takes_a_species_and_grows_further(stored, tmp_path):

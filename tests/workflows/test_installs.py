@@ -5,6 +5,7 @@ import platform
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,8 @@ from leafid import Identifier
 from leafid.inputs.collection import read_collection, rows_to_score
 from leafid.inputs.frames import RgbFrame
 from leafid.inputs.pictures import read_picture
+from leafid.web.app import app_files
+from leafid.web.serving import Site
 from leafid_converters import convert
 from tests.helpers import (
     ROOT,
@@ -25,7 +28,9 @@ from tests.helpers import (
     new_leaf,
     with_exits,
     with_settings,
+    write_pictures,
 )
+from tests.pages import needs_npm
 
 on_x86_linux = pytest.mark.skipif(
     (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="it needs x86-64 Linux"
@@ -99,13 +104,19 @@ def assert_same_answers(leafid, model, folder, **options):
 def model(run, tmp_path_factory):
     """Converted now, unlike the one that the runtime's tests use."""
     top = replace(run, manifest=run.manifest | {"rungs": run.rungs[-1:]})
-    return convert(top, tmp_path_factory.mktemp("ladder"), int8=True).model
+    return convert(top, tmp_path_factory.mktemp("ladder"), int8=True, frame=(640, 480)).model
 
 
 def test_the_plain_install_has_no_tensorflow_and_names_the_extra(wheel, model, tmp_path):
     scripts = environment(tmp_path / "plain", wheel)
     assert "No module named" in execute(scripts / "python", "-c", "import tensorflow").stderr
     assert_same_answers([scripts / "leafid"], model, tmp_path)
+    write_pictures(tmp_path / "photos" / "Oak", [new_leaf(20, seed) for seed in range(5)])
+    succeed(scripts / "leafid", "teach", tmp_path / "photos", "--out", tmp_path / "taught.tflite")
+    assert (
+        "Oak ("
+        in execute(scripts / "leafid", "identify", tmp_path / "photos", "--model", tmp_path / "taught.tflite").stdout
+    )
     assert "Acer campestre" in execute(scripts / "leafid", "info").stdout
     for command in (["trainer", "grow"], ["trainer", "convert"], ["convert"]):
         assert_one_line_error(execute(scripts / command[0], *command[1:], "x", "--out", tmp_path / "y"), "[train]")
@@ -121,6 +132,11 @@ def test_the_old_runtime_with_debians_numpy_gives_the_same_answers(wheel, model,
     scripts = environment(tmp_path / "old", wheel, "tflite-runtime==2.14.0", "numpy==1.24.2")
     uv("pip", "uninstall", "--python", scripts.parent, "ai-edge-litert")
     assert_same_answers([scripts / "leafid"], model, tmp_path)
+    np.save(tmp_path / "frame.npy", new_leaf(2))
+    whole_frame = "import sys, numpy; from leafid.model.runtime import Network; model, frame = sys.argv[1:];"
+    whole_frame += "print(Network(open(model, 'rb').read())(numpy.load(frame)).argmax())"
+    finished = execute(scripts / "python", "-c", whole_frame, model.with_name("frame.tflite"), tmp_path / "frame.npy")
+    assert json_lines(finished) == [2]
     always_up = with_exits(staged_model, tmp_path / "m.tflite")
     finished = execute(scripts / "leafid", "identify", tmp_path / "0.jpg", "--model", always_up, "--json")
     assert [(line["label"], line["branches"]) for line in json_lines(finished)] == [(name_of(0), 2)]
@@ -179,3 +195,33 @@ def test_mediapipe_names_most_uncropped_scans(mediapipe, paper40_ladder, data):
     share = np.mean([name == row.label for name, row in zip(names, rows, strict=True)])
     print(f"MediaPipe names {share:.1%} of the uncropped test pictures")
     assert share >= 0.6
+
+
+@on_x86_linux
+def test_mediapipe_names_whole_frames_as_python_does(mediapipe, paper40_ladder, data):
+    rows = read_collection(data / "frames.csv")
+    frames = [read_picture(row.path).rgb for row in rows]
+    names, identifier = mediapipe(paper40_ladder / "frame.tflite", frames), Identifier(paper40_ladder)
+    right = np.mean([name == row.label for name, row in zip(names, rows, strict=True)])
+    ours = [identifier.identify(frame).label for frame in frames]
+    agreed = np.mean([name == label for name, label in zip(names, ours, strict=True) if label])
+    print(f"Through frame.tflite, MediaPipe names {right:.1%} rightly, and gives {agreed:.1%} of Python's names")
+    assert right >= 0.93
+    assert agreed >= 0.98
+
+
+@needs_npm
+def test_litert_js_runs_the_frame_model(browser, model):
+    run = """async () => {
+      const { loadAndCompile, Tensor } = await import("./litert/core.js");
+      const bytes = async (url) => new Uint8Array(await (await fetch(url)).arrayBuffer());
+      const graph = await loadAndCompile(await bytes("frame.tflite"), { accelerator: "wasm" });
+      const [scores] = await graph.run([new Tensor(await bytes("frame"), [1, 480, 640, 3])]);
+      return [...scores.toTypedArray()];
+    }"""
+    extra = {"frame.tflite": model.with_name("frame.tflite").read_bytes(), "frame": new_leaf(2).tobytes()}
+    with Site("127.0.0.1", 0, (app_files(model) | extra).get) as site, closing(browser()) as chromium:
+        page = chromium.new_page()
+        page.goto(site.url)
+        page.get_by_text("Works offline").wait_for()
+        assert np.argmax(page.evaluate(run)) == 2

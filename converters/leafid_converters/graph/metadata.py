@@ -8,11 +8,11 @@ from leafid_converters.graph import metadata_schema_generated as schema
 _IDENTIFIER = b"M001"
 
 
-def classifier_metadata(name: str) -> bytes:
+def classifier_metadata(name: str, given: str = "crop") -> bytes:
     """Metadata for a graph from raw RGB pixels to a score for each line of the labels file."""
     crop = schema.TensorMetadataT(
-        name="crop",
-        description="The leaf, as raw RGB pixels",
+        name=given,
+        description=f"The {given}, as raw RGB pixels",
         content=schema.ContentT(
             schema.ContentProperties.ImageProperties, schema.ImagePropertiesT(schema.ColorSpaceType.RGB)
         ),

@@ -67,6 +67,12 @@ class _AsConverted(_toolkit.QuantizeConfig):  # type: ignore[misc, name-defined]
 
 def train_aware(parts: Parts, layer: OutputLayer, crops: Pixels, features: Array, calibration: Pixels) -> Parts:
     """Fine-tune the trunk, so that `layer` embeds `crops` as it embeds their float `features`."""
+    # On a GPU we ask for repeatable arithmetic, under which the gradient of fake quantization raises an error there.
+    with tf.device("/CPU:0"):
+        return _train_aware(parts, layer, crops, features, calibration)
+
+
+def _train_aware(parts: Parts, layer: OutputLayer, crops: Pixels, features: Array, calibration: Pixels) -> Parts:
     ranges, plain = channel_ranges(parts.trunk, calibration), parts.trunk_model(tf_keras)
     learning = [node for node in parts.trunk if node.layer in CONVOLUTIONS and not node.constant]
     variables = [variable for node in learning for variable in plain.get_layer(node.name).weights]

@@ -1,6 +1,7 @@
 """Measures time against accuracy for each rung of a ladder, and for its early-exit model."""
 
 import tempfile
+import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib.metadata import entry_points
@@ -9,13 +10,12 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps
 
 from leafid.bench.evaluation import evaluate, independent_test_rows
 from leafid.bench.figures import Evaluation
 from leafid.bench.machine import describe_device, memory_mb
 from leafid.bench.records import EarlyExit, Exit, Measurement, Report, RungFacts, RungReport, Times, mean_ms
-from leafid.bench.timing import FRAME_SIZE, FRAMES_PER_TURN, frame_and_network_ms, synthetic_frames
+from leafid.bench.timing import FRAME_SIZE, FRAMES_PER_TURN, frame_and_network_ms, padded_to, synthetic_frames
 from leafid.errors import LeafidError, PictureError
 from leafid.inputs.collection import Row, read_collection
 from leafid.inputs.frames import Pixels
@@ -67,6 +67,7 @@ def describe_rung(path: Path) -> RungFacts:
         "branches": model.settings.branches,
         "file": path.name,
         "recommended": recommended,
+        "checksum": zlib.crc32(model.graph),
         "size_kb": round(path.stat().st_size / 1000),
         "multiply_adds": model.settings.multiply_adds,
         "top1": model.settings.validation_top1,
@@ -99,8 +100,7 @@ def _early_exit(cascade: ModelFile, times: Sequence[Times], scored: Evaluation |
 
 def as_camera_frame(path: Path) -> Pixels:
     """A picture, padded to a camera's frame."""
-    picture = Image.fromarray(read_picture(path).rgb)
-    return np.asarray(ImageOps.pad(picture, FRAME_SIZE, color=picture.getpixel((0, 0))))  # type: ignore[arg-type]
+    return padded_to(read_picture(path).rgb, FRAME_SIZE)
 
 
 def camera_frames(rows: Sequence[Row]) -> list[Pixels]:

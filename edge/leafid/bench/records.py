@@ -37,6 +37,8 @@ class RungFacts(TypedDict):
     file: str
     recommended: bool
     """Whether it is the last that `model.tflite` may go up to."""
+    checksum: NotRequired[int]
+    """Of its main graph."""
     size_kb: int
     multiply_adds: int
     top1: float

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from leafid.bench.plot import Series, plot_svg
-from leafid.bench.records import Report, mean_ms
+from leafid.bench.records import Report, RungFacts, mean_ms
 from leafid.errors import LeafidError
 from leafid.files import write_atomically
 from leafid.messages import percent, printable, table
@@ -33,6 +33,17 @@ def read_report(path: Path) -> Report:
     except (ValueError, KeyError, TypeError, AttributeError, IndexError) as error:
         raise LeafidError(f"{path} is not a result of `leafid bench`: give its JSON file") from error
     return report
+
+
+def check_same_models(path: Path, report: Report, ours: Sequence[RungFacts]) -> None:
+    """Refuse another model's times, which would pass for another device's."""
+
+    def same(theirs: RungFacts, rung: RungFacts) -> bool:
+        mark = "checksum" if "checksum" in theirs else "size_kb"
+        return (theirs["branches"], theirs.get(mark)) == (rung["branches"], rung.get(mark))
+
+    if not any(same(theirs, rung) for theirs in report["rungs"] for rung in ours):
+        raise LeafidError(f"{path} has the times of another model: time this one on that device, or leave the file out")
 
 
 def report_table(*reports: Report) -> str:

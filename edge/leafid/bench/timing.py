@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image, ImageOps
 
 from leafid.bench.synthetic import draw_leaf
 from leafid.errors import LeafidError
@@ -27,6 +28,12 @@ Contestant = tuple[Callable[[Any], object], Sequence[Any]]
 def synthetic_frames() -> list[Pixels]:
     """Frames that all differ, each with a synthetic leaf."""
     return [draw_leaf(index, index, FRAME_SIZE) for index in range(FRAMES_PER_TURN)]
+
+
+def padded_to(rgb: Pixels, size: tuple[int, int]) -> Pixels:
+    """A picture as a camera's frame of this width and height."""
+    picture = Image.fromarray(rgb)
+    return np.asarray(ImageOps.pad(picture, size, color=picture.getpixel((0, 0))))  # type: ignore[arg-type]
 
 
 def interleaved_ms(contestants: Sequence[Contestant], turns: int) -> list[NDArray[np.float64]]:

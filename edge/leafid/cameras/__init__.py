@@ -4,7 +4,7 @@ import re
 from collections.abc import Generator
 from pathlib import Path
 
-from leafid.cameras.devices import PiCamera, Stream, UsbCamera, first_camera
+from leafid.cameras.devices import PiCamera, UsbCamera, first_camera
 from leafid.cameras.live import newest_frames
 from leafid.cameras.recorded import folder_frames, video_frames
 from leafid.errors import LeafidError
@@ -25,6 +25,8 @@ def open_source(source: str | None) -> Generator[RgbFrame, None, None]:
     if source is None:
         return newest_frames(first_camera())
     if "://" in source:
+        from leafid.cameras.streams import Stream
+
         return newest_frames(Stream(source))
     if is_recording(source):
         return folder_frames(Path(source)) if Path(source).is_dir() else video_frames(Path(source))

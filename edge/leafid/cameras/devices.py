@@ -1,11 +1,13 @@
-"""The kinds of live camera. A new kind is one class like these."""
+"""Cameras that are plugged in. A new kind is one class like these."""
 
 import importlib
 import importlib.util
-import re
+import math
+import sys
 from collections.abc import Generator
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
 
 import cv2
 
@@ -14,10 +16,17 @@ from leafid.errors import LeafidError
 from leafid.inputs.frames import BgrFrame, RgbFrame
 
 _SIZE = (640, 480)
-_TIMEOUT_SECONDS = 5
+TIMEOUT_SECONDS = 5
+# From 30 down to 12 frames a second, which leaves time to expose in a dim room.
+_FRAME_MICROSECONDS = 33_333, 83_333
+_NEARLY_WHOLE = 0.95
+_PERMISSIONS = {
+    "darwin": "that your terminal may use it (System Settings > Privacy & Security > Camera); then run this again",
+    "win32": "that desktop apps may use it (Settings > Privacy & security > Camera)",
+}
 
 
-def _captured(capture: cv2.VideoCapture) -> Generator[RgbFrame, None, None]:
+def captured(capture: cv2.VideoCapture) -> Generator[RgbFrame, None, None]:
     try:
         while (frame := capture.read())[0]:
             yield BgrFrame(frame[1])
@@ -25,39 +34,26 @@ def _captured(capture: cv2.VideoCapture) -> Generator[RgbFrame, None, None]:
         capture.release()
 
 
-class UsbCamera:
-    advice = "check its cable, that no other program uses it, and that you are in the `video` group"
+def _permission() -> str:
+    return _PERMISSIONS.get(sys.platform, "that you are in the `video` group")
 
+
+class UsbCamera:
     def __init__(self, device: int | str) -> None:
         self._device, self.name = device, f"camera {device}"
+        if sys.platform == "darwin":
+            # macOS asks the user for the camera only from the main thread, and frames are read in another.
+            cv2.VideoCapture(device).release()
+
+    @property
+    def advice(self) -> str:
+        return f"check its cable, that no other program uses it, and {_permission()}"
 
     def frames(self) -> Generator[RgbFrame, None, None]:
         capture = cv2.VideoCapture(self._device)
         capture.set(cv2.CAP_PROP_FRAME_WIDTH, _SIZE[0])
         capture.set(cv2.CAP_PROP_FRAME_HEIGHT, _SIZE[1])
-        yield from _captured(capture)
-
-
-class Stream:
-    """MJPEG over HTTP, or RTSP."""
-
-    advice = "check the address, the user name and the password (write @ : / ? # in a password as %40 %3A %2F %3F %23)"
-
-    def __init__(self, url: str) -> None:
-        scheme, _, rest = url.partition("://")
-        if scheme.lower() not in ("http", "https", "rtsp", "rtsps"):
-            raise LeafidError("a stream's address must start with http://, https://, rtsp:// or rtsps://")
-        self._url = f"{scheme.lower()}://{rest}"
-        # Cameras take passwords before the host, in the path and in the query, so only the host is ever shown.
-        login, _, after_login = rest.rpartition("@")
-        host = "" if re.search("[/?#]", login) else re.split("[/?#]", after_login)[0]
-        self.name = f"the stream at {host}" if re.fullmatch(r"(\[.*\]|[^:]+)(:[0-9]+)?", host) else "the stream"
-
-    def frames(self) -> Generator[RgbFrame, None, None]:
-        limit = 1000 * _TIMEOUT_SECONDS
-        timeouts = (cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, limit, cv2.CAP_PROP_READ_TIMEOUT_MSEC, limit)
-        # Each decoding thread would hold one frame back.
-        yield from _captured(cv2.VideoCapture(self._url, cv2.CAP_FFMPEG, (*timeouts, cv2.CAP_PROP_N_THREADS, 1)))
+        yield from captured(capture)
 
 
 class PiCamera:
@@ -76,17 +72,33 @@ class PiCamera:
     def frames(self) -> Generator[RgbFrame, None, None]:
         picamera2 = importlib.import_module("picamera2")
         with suppress(RuntimeError, IndexError, OSError), closing(picamera2.Picamera2(self._number)) as camera:
-            # Picamera2 names formats by a little-endian word: BGR888 delivers R, G, B.
-            camera.configure(camera.create_preview_configuration({"size": _SIZE, "format": "BGR888"}, queue=False))
+            camera.configure(_whole_view(camera))
             camera.start()
             if "AfMode" in camera.camera_controls:
-                camera.set_controls({"AfMode": importlib.import_module("libcamera").controls.AfModeEnum.Continuous})
+                controls = importlib.import_module("libcamera").controls
+                # The normal range ends before the distance at which a leaf fills the picture.
+                camera.set_controls({"AfMode": controls.AfModeEnum.Continuous, "AfRange": controls.AfRangeEnum.Full})
             try:
                 while True:
-                    yield RgbFrame(camera.wait(camera.capture_array(wait=False), timeout=_TIMEOUT_SECONDS))
+                    yield RgbFrame(camera.wait(camera.capture_array(wait=False), timeout=TIMEOUT_SECONDS))
             except TimeoutError:
                 # Closing would wait behind the capture that never ends.
                 camera.cancel_all_and_flush()
+
+
+def _whole_view(camera: Any) -> Any:
+    """By itself, Picamera2 takes the sensor mode nearest to the frame's size, which sees only the middle."""
+    # Picamera2 names formats by a little-endian word: BGR888 delivers R, G, B.
+    main = {"size": _SIZE, "format": "BGR888"}
+    if not (modes := [mode for mode in camera.sensor_modes if "crop_limits" in mode]):
+        return camera.create_preview_configuration(main, queue=False)
+    widest = max(math.prod(mode["crop_limits"][2:]) for mode in modes)
+    whole = [mode for mode in modes if math.prod(mode["crop_limits"][2:]) >= _NEARLY_WHOLE * widest]
+    width, height = min(mode["size"] for mode in whole)
+    # A frame of another shape than the sensor's would be cut from it.
+    main["size"] = 32 * round(_SIZE[1] * width / height / 32), _SIZE[1]
+    controls = {"FrameDurationLimits": _FRAME_MICROSECONDS}
+    return camera.create_preview_configuration(main, raw={"size": (width, height)}, controls=controls, queue=False)
 
 
 def first_camera() -> Camera:
@@ -100,4 +112,6 @@ def first_camera() -> Camera:
         with closing(UsbCamera(number).frames()) as frames:
             if next(frames, None):
                 return UsbCamera(number)
-    raise LeafidError("no camera was found: plug one in, or give --source a video, a folder or a stream's address")
+    raise LeafidError(
+        f"no camera was found: plug one in, and check {_permission()}. Or give --source a video, a folder or a stream"
+    )

@@ -13,13 +13,16 @@ from leafid.messages import say
 _FIRST_RETRY_SECONDS = 0.25
 _LONGEST_RETRY_SECONDS = 5.0
 _SHUTDOWN_SECONDS = 1.0
+_SNAPSHOT_SECONDS = 0.05
 
 
 class Camera(Protocol):
     name: str
     """Safe to print."""
-    advice: str
-    """What to check when it gives no picture."""
+
+    @property
+    def advice(self) -> str:
+        """What to check when it gives no picture."""
 
     def frames(self) -> Generator[RgbFrame, None, None]:
         """Connect, and yield frames until the connection is lost."""
@@ -45,22 +48,26 @@ class _Reader(threading.Thread):
             self.arrived.notify()
 
     def _read_and_reconnect(self) -> None:
-        ever_seen, pause = False, 0.0
+        ever_seen, lost, pause = False, False, 0.0
         while not self.stopping.wait(pause):
+            given = 0
             with closing(self.camera.frames()) as frames:
                 for frame in frames:
-                    if pause:
+                    if lost:
                         say(f"{self.camera.name} is back")
-                    ever_seen, pause = True, 0.0
-                    frame.seconds = time.monotonic()
+                    ever_seen, lost, given, frame.seconds = True, False, given + 1, time.monotonic()
                     self._offer(frame)
                     if self.stopping.is_set():
                         return
             if not ever_seen:
                 raise LeafidError(f"{self.camera.name} gives no picture: {self.camera.advice}")
-            if not pause:
+            if given == 1:
+                # A snapshot's address gives one picture each time.
+                pause = _SNAPSHOT_SECONDS
+                continue
+            if not lost:
                 say(f"Lost {self.camera.name}; trying again")
-            pause = min(2 * pause or _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS)
+            lost, pause = True, min(2 * pause if lost else _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS)
 
 
 def newest_frames(camera: Camera) -> Generator[RgbFrame, None, None]:

@@ -68,8 +68,11 @@ def bench(
     """Show time against accuracy for each rung of LADDER."""
     from leafid.bench import measure
     from leafid.bench import report as benchmark
+    from leafid.model.ladder import ladder_paths
 
     earlier = [benchmark.read_report(path) for path in others]
+    for path, other in zip(others, earlier, strict=True):
+        benchmark.check_same_models(path, other, list(map(measure.describe_rung, ladder_paths(ladder))))
     report = measure.bench(ladder, data, threads, target)
     click.echo(json.dumps(report) if as_json else benchmark.report_table(report, *earlier))
     record, plot = benchmark.save_report(report, earlier, out or (ladder if ladder.is_dir() else ladder.parent), target)
@@ -97,13 +100,16 @@ def info(model: Path | None, as_json: bool) -> None:
         "Network": f"{settings.architecture}, {settings.branches} branch(es), {settings.precision}",
         "Input": f"{settings.input_side} x {settings.input_side} RGB, {'the leaf' if file.locator else 'uncropped'}",
         "Size": f"{size / 1000:.0f} kB, {settings.parameters:,} parameters, {settings.multiply_adds:,} multiply-adds",
-        "Accuracy": f"{percent(settings.validation_top1)} on {settings.validation_pictures} validation pictures",
     }
+    validation = f"{percent(settings.validation_top1)} on {settings.validation_pictures} validation pictures"
+    if settings.cross_validated_top1 is None:
+        facts["Accuracy"] = validation
+    else:
+        facts["Accuracy"] = f"{percent(settings.cross_validated_top1)} by cross-validation"
+        facts["Checked"] = f"{validation}, which are too few to judge by"
     for number, stage in enumerate(settings.stages, 1):
         rung = f"rung {stage.branches}" + (f", the teacher {printable(stage.teacher)}" if stage.teacher else "")
         facts[f"Stage {number}"] = f"{rung}; answers {percent(stage.validation_share)} of those pictures"
-    if settings.cross_validated_top1 is not None:
-        facts["Estimate"] = f"{percent(settings.cross_validated_top1)} by cross-validation, which is the better guide"
     if settings.refuses_others is not None:
         facts["Other species"] = f"about {settings.refuses_others:.0%} of their leaves should be refused"
     if settings.taught and set(settings.species) - set(settings.taught):

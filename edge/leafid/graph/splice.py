@@ -1,5 +1,7 @@
 """Edits TFLite graphs: joins a tail to a trunk, and cuts the output layer off again."""
 
+from typing import Any
+
 from ai_edge_litert import schema_py_generated as schema
 
 from leafid.graph.tflite import pack, unpack
@@ -35,8 +37,11 @@ def joined(trunk: bytes, tail: bytes, metadata: bytes | None = None) -> bytes:
         # The converter names a tensor after everything folded into it, which adds a tenth to a small file.
         tensor.name = names.get(index, f"t{index}")
     model.signatureDefs = None
-    if metadata is None:
-        return pack(model)
+    return pack(model) if metadata is None else with_metadata(model, metadata)
+
+
+def with_metadata(model: Any, metadata: bytes) -> bytes:
+    """An unpacked graph as a file, with standard metadata and our own mark."""
     entry, buffer = schema.MetadataT(), schema.BufferT()
     entry.name, entry.buffer, buffer.data = "TFLITE_METADATA", len(model.buffers), list(metadata)
     model.buffers.append(buffer)

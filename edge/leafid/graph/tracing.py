@@ -15,15 +15,16 @@ _OPERATORS = {
     "divide": "DIV",
     "maximum": "MAXIMUM",
     "minimum": "MINIMUM",
+    "floor": "FLOOR",
     "log": "LOG",
     "sqrt": "SQRT",
 }
 
 
 class Traced(NDArrayOperatorsMixin):
-    """Stands for a float array of one row. Slices, sums, maxima and joins work along that row."""
+    """Stands for a float array. Arithmetic broadcasts; slices, sums, maxima and joins are for an array of one row."""
 
-    def __init__(self, graph: GraphWriter, index: int, half: bool) -> None:
+    def __init__(self, graph: GraphWriter, index: int, half: bool = False) -> None:
         self._graph, self.index, self._half = graph, index, half
 
     def _like(self, index: int) -> "Traced":

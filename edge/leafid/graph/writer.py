@@ -7,7 +7,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from numpy.typing import ArrayLike, DTypeLike
 
-from leafid.graph.tflite import pack
+from leafid.graph.tflite import pack, unpack
 from leafid.learning import Array
 
 _SCHEMA_VERSION = 3
@@ -32,7 +32,7 @@ def _made(kind: str, **fields: Any) -> Any:
 
 
 class GraphWriter:
-    """Tensors are numbers. All but the input and the weights are float32."""
+    """Tensors are numbers, and are float32 unless stated."""
 
     def __init__(self) -> None:
         self._tensors: list[Any] = []
@@ -54,11 +54,45 @@ class GraphWriter:
     def shape(self, tensor: int) -> list[int]:
         return list(self._tensors[tensor].shape)
 
+    def _dtype(self, tensor: int) -> str:
+        return next(name for name, code in _TYPES.items() if code == self._tensors[tensor].type)
+
+    def as_raw_bytes(self) -> None:
+        """Give each uint8 tensor that has no scale the scale 1, so that quantized kernels take it."""
+        for tensor in self._tensors:
+            if tensor.type == _TYPES["uint8"] and getattr(tensor.quantization, "scale", None) is None:
+                tensor.quantization = _made("QuantizationParameters", scale=[1.0], zeroPoint=[0])
+
+    def call(self, content: bytes, given: int) -> int:
+        """The output of another graph, whose operators become part of this one."""
+        model = unpack(content)
+        (graph,), moved = model.subgraphs, {-1: -1}
+        for index, tensor in enumerate(graph.tensors):
+            moved[index], tensor.name = len(self._tensors), None
+            self._buffers.append(model.buffers[tensor.buffer])
+            tensor.buffer = len(self._buffers) - 1
+            self._tensors.append(tensor)
+        moved[graph.inputs[0]] = given
+        for operator in graph.operators:
+            code = model.operatorCodes[operator.opcodeIndex]
+            operator.opcodeIndex = self._codes.setdefault((code.builtinCode, code.version), len(self._codes))
+            operator.inputs, operator.outputs = (
+                [moved[n] for n in side] for side in (operator.inputs, operator.outputs)
+            )
+            self._operators.append(operator)
+        return moved[graph.outputs[0]]
+
     def operator(
-        self, name: str, inputs: Sequence[int], shape: Sequence[int] = (), options: Any = None, version: int = 1
+        self,
+        name: str,
+        inputs: Sequence[int],
+        shape: Sequence[int] = (),
+        options: Any = None,
+        version: int = 1,
+        dtype: DTypeLike = np.float32,
     ) -> int:
         """The output of a built-in operator. Without a `shape`, it has that of its broadcast inputs."""
-        output = self.tensor(shape or np.broadcast_shapes(*map(self.shape, inputs)))
+        output = self.tensor(shape or np.broadcast_shapes(*map(self.shape, inputs)), dtype)
         code = self._codes.setdefault((getattr(schema.BuiltinOperator, name), version), len(self._codes))
         operator = _made("Operator", opcodeIndex=code, inputs=list(inputs), outputs=[output])
         if options:
@@ -68,11 +102,11 @@ class GraphWriter:
         return output
 
     def reshape(self, tensor: int, *shape: int) -> int:
-        return self.operator("RESHAPE", [tensor, self.constant(shape, np.int32)], shape)
+        return self.operator("RESHAPE", [tensor, self.constant(shape, np.int32)], shape, dtype=self._dtype(tensor))
 
     def transpose(self, tensor: int, *axes: int) -> int:
         shape = [self.shape(tensor)[axis] for axis in axes]
-        return self.operator("TRANSPOSE", [tensor, self.constant(axes, np.int32)], shape)
+        return self.operator("TRANSPOSE", [tensor, self.constant(axes, np.int32)], shape, dtype=self._dtype(tensor))
 
     def reduce(self, name: str, tensor: int, axis: int) -> int:
         shape = self.shape(tensor)

@@ -1,5 +1,6 @@
 """The one picture reader, shared by training and the device."""
 
+import importlib.util
 import io
 import re
 from contextlib import suppress
@@ -8,7 +9,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
-import pillow_heif
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
@@ -23,7 +23,7 @@ SUFFIXES = frozenset(
 )
 ARCHIVE_SUFFIXES = frozenset({".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".zst", ".7z", ".rar"})
 # Naming the formats keeps Pillow from handing a mislabelled file to Ghostscript.
-_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")
+_FORMATS: tuple[str, ...] = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -41,7 +41,11 @@ _BRIGHTEST_OF_12_BITS = 15
 # As in IMG_20240501_103012 and "2024-05-01 at 10.30.12". Messengers and resizers drop the EXIF data, but not the name.
 _TIME_IN_NAME = re.compile(r"(?<!\d)(20\d\d)[-_.]?(\d\d)[-_.]?(\d\d)\D{0,4}(\d\d)[-_.:]?(\d\d)[-_.:]?(\d\d)")
 
-pillow_heif.register_heif_opener()
+# In Termux it must be compiled, which may fail.
+if importlib.util.find_spec("pillow_heif"):
+    importlib.import_module("pillow_heif").register_heif_opener()
+else:
+    _FORMATS = tuple(name for name in _FORMATS if name != "HEIF")
 # Pillow's own limit refuses a 200-megapixel phone's photos.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 
@@ -96,6 +100,8 @@ def read_picture(path: str | Path, side: int = WORKING_SIDE) -> Picture:
         raise PictureError(f"{path}: over the limit of {MAX_PIXELS // 10**6} megapixels; save it smaller") from error
     except UnidentifiedImageError as error:
         reason = archive_advice(Path(path)) or "not a picture (JPEG, PNG, WebP, HEIC, AVIF, TIFF, BMP or GIF)"
+        if "HEIF" not in _FORMATS and Path(path).suffix.lower() in (".heic", ".heif"):
+            reason = "HEIC needs pillow-heif, which is not installed; save it as JPEG"
         raise PictureError(f"{path}: {reason}") from error
     except Exception as error:
         # Decoders fail on damaged files with errors of every kind.

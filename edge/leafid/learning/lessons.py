@@ -8,12 +8,13 @@ import numpy as np
 from leafid.augment.copies import VALIDATION_COPIES
 from leafid.learning import Array
 from leafid.learning.refusal import adapted_probe, left_out_similarities, share_refused, unknown_threshold
-from leafid.learning.space import SpeciesSpace, copy_weights
+from leafid.learning.space import SpeciesSpace
 from leafid.model.file import OTHER_LABELS
 
 _FOLDS = 5
 # The "no leaf" probe is fitted on only where a new picture comes this near to its threshold, in log odds.
 _SAFE_LEAD = 2.0
+_MOST_LEEWAY = 0.15
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,7 @@ class View:
 
     @classmethod
     def of(cls, features: Array, space: SpeciesSpace) -> "View":
-        point = np.average(space.points(features), axis=0, weights=copy_weights(len(features)))
-        return cls(point.astype(np.float32), features[:VALIDATION_COPIES].copy())
+        return cls(space.points(features).mean(axis=0), features[:VALIDATION_COPIES].copy())
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def learn(space: SpeciesSpace, lesson: Lesson, views: Sequence[View]) -> Outcome
     points, features = np.stack([view.point for view in views]), np.stack([view.features for view in views])
     labels, leaves, folds = lesson.labels, lesson.labels >= 0, lesson.folds()
     if lesson.afresh:
-        space = replace(space.only(np.arange(0)), unknown=None, no_leaf=None)
+        space = replace(space.only(np.arange(0)), unknown=None, no_leaf=None, leeway=None)
     for answer in OTHER_LABELS:
         if (shown := ~leaves & (lesson.answers == answer)).any():
             space = space.with_counter_examples(answer, space.points(features[shown, 0]))
@@ -91,6 +91,14 @@ def learn(space: SpeciesSpace, lesson: Lesson, views: Sequence[View]) -> Outcome
         others = [each for each in (np.concatenate(left_out), _varied_similarities(space)) if len(each)]
         threshold = unknown_threshold(known[tried], others)
         space, refuses = replace(space, unknown_below=threshold), share_refused(others[0], threshold)
+    elif space.unknown_below is not None:
+        earlier = np.zeros(len(space.counts), np.float32) if space.leeway is None else space.leeway
+        leeway = earlier.copy()
+        for species in np.unique(labels[leaves]):
+            own = known[tried[labels[tried] == species]]
+            shortfall = space.unknown_below - unknown_threshold(own) if len(own) else _MOST_LEEWAY
+            leeway[species] = min(_MOST_LEEWAY, earlier[species] + max(0, shortfall))
+        space, known = replace(space, leeway=leeway), known + (leeway - earlier)[labels, None]
     right = (guesses == labels)[tried]
     named = right & (known[tried, 0] >= (-1 if space.unknown_below is None else space.unknown_below))
     ranked, accepted = (dict(zip(tried.tolist(), each.tolist(), strict=True)) for each in (right, named))

@@ -63,6 +63,8 @@ class OutputLayer(Stored):
     unknown_weights: Array | None = None
     no_leaf_weights: Array | None = None
     """Unit columns for the user's counter-examples. A crop that is nearer to one than to any species goes with it."""
+    leeway: Array | None = None
+    """For each species, by how much its cosine may fall short."""
 
     @property
     def species_count(self) -> int:
@@ -78,10 +80,12 @@ class OutputLayer(Stored):
         matches = embedding[..., : len(self.weights)] @ self.weights
         each = matches + self.bias
         logits = reduce(np.maximum, (each[..., n * count : (n + 1) * count] for n in range(self.prototypes)))
-        cosine = _best(matches * (1 / np.maximum(np.linalg.norm(self.weights, axis=0), 1e-6))) / length
-        similarity = cosine
+        along = matches * (1 / np.maximum(np.linalg.norm(self.weights, axis=0), 1e-6))
+        similarity = cosine = _best(along) / length
+        if self.leeway is not None:
+            similarity = _best(along / length + np.tile(self.leeway, self.prototypes))
         if self.most_allowance is not None:
-            similarity = cosine + np.minimum(np.maximum(outputs[..., width : width + 1], 0), self.most_allowance)
+            similarity = similarity + np.minimum(np.maximum(outputs[..., width : width + 1], 0), self.most_allowance)
         threshold = _BELOW_ANY_COSINE if self.unknown_below is None else self.unknown_below
         leads = [
             _UNKNOWN_SLOPE * (threshold - similarity),

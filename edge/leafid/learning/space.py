@@ -9,7 +9,7 @@ A point e has the logit e · p - |p|² / 2 for a prototype p.
 import io
 import zipfile
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import cv2
 import numpy as np
@@ -51,6 +51,8 @@ class SpeciesSpace(Stored):
     things: Array | None = None
     probed: Array | None = None
     """The features of some things that are no leaves; and which features those are, and the "no leaf" probe reads."""
+    leeway: Array | None = None
+    """For each species. One that was placed here later scatters more, since the space was not found for it."""
 
     def to_bytes(self) -> bytes:
         """As `.npz`, with the large arrays in half precision. Unlike NumPy's own writer, it stores no time."""
@@ -74,9 +76,9 @@ class SpeciesSpace(Stored):
 
     def only(self, species: Array) -> Self:
         """With these species, in this order."""
-        return replace(
-            self, means=self.means[species], prototypes=self.prototypes[species], counts=self.counts[species]
-        )
+        each = {"means": self.means, "prototypes": self.prototypes, "counts": self.counts, "leeway": self.leeway}
+        chosen: dict[str, Any] = {name: array[species] for name, array in each.items() if array is not None}
+        return replace(self, **chosen)
 
     def with_pictures(self, points: Array, labels: Array) -> Self:
         """With more pictures, as one point each. Labels beyond the present species make new ones."""
@@ -92,7 +94,8 @@ class SpeciesSpace(Stored):
             means[species] = (earlier * means[species] + new.sum(axis=0)) / (earlier + len(new))
             prototypes[species] = prototypes_of(np.vstack([remembered, new]), means[species], looks)
             counts[species] += len(new)
-        return replace(self, means=means, prototypes=prototypes, counts=counts)
+        leeway = None if self.leeway is None else np.pad(self.leeway, (0, more))
+        return replace(self, means=means, prototypes=prototypes, counts=counts, leeway=leeway)
 
     def with_counter_examples(self, answer: str, points: Array) -> Self:
         """With pictures that are to be "unknown" or "no leaf"."""
@@ -131,6 +134,7 @@ class SpeciesSpace(Stored):
             most_allowance=self.most_allowance,
             unknown_weights=unit_columns(self.unknown),
             no_leaf_weights=unit_columns(self.no_leaf),
+            leeway=self.leeway,
         )
 
 

@@ -4,7 +4,7 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,6 +18,7 @@ from leafid.model.locate import CropRule
 FORMAT_VERSION = 2
 MAX_MODEL_BYTES = 500_000_000
 MARKER = "leafid model"
+FRAME_MARKER = "leafid, from whole frames"
 LABELS_FILE = "labels.txt"
 OTHER_LABELS = ("unknown", "no leaf")
 """What the last two outputs stand for."""
@@ -112,17 +113,25 @@ class ModelFile:
         record = {"graph_bytes": len(self.graph), "graph_crc32": zlib.crc32(self.graph)}
         record |= asdict(self.settings) | {"format_version": FORMAT_VERSION}
         members = {
-            LABELS_FILE: "".join(f"{label}\n" for label in (*self.settings.species, *OTHER_LABELS)).encode(),
+            LABELS_FILE: labels_file(self.settings.species),
             _SETTINGS_FILE: json.dumps(record, ensure_ascii=False).encode(),
         }
         if self.locator is not None:
             members[_LOCATOR_FILE] = self.locator
         members |= {_SPACE_FILE.format(branches): space for branches, space in sorted(self.spaces.items())}
-        file = io.BytesIO(self.graph)
-        with zipfile.ZipFile(file, "a") as archive:
-            for name, content in {**members, **self.other_graphs}.items():
-                archive.writestr(zipfile.ZipInfo(name), content)
-        return file.getvalue()
+        return with_zip(self.graph, {**members, **self.other_graphs})
+
+
+def labels_file(species: Sequence[str]) -> bytes:
+    return "".join(f"{label}\n" for label in (*species, *OTHER_LABELS)).encode()
+
+
+def with_zip(graph: bytes, members: Mapping[str, bytes]) -> bytes:
+    file = io.BytesIO(graph)
+    with zipfile.ZipFile(file, "a") as archive:
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), content)
+    return file.getvalue()
 
 
 def read_model(path: Path) -> ModelFile:
@@ -172,4 +181,6 @@ def _why_unreadable(path: Path) -> LeafidError:
         return LeafidError(f"{path} is not a TFLite file: give one that `convert` wrote")
     if len(content) >= 8 and MARKER.encode() not in content:
         return LeafidError(f"{path} is a TFLite file, but not a leafid model: give one that `convert` wrote")
+    if FRAME_MARKER.encode() in content:
+        return LeafidError(f"{path} is for MediaPipe and other runtimes: give leafid the model.tflite beside it")
     return LeafidError(f"{path} is cut short or damaged: copy or convert it again")

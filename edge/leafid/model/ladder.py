@@ -5,6 +5,7 @@ from pathlib import Path
 from leafid.errors import LeafidError
 
 RECOMMENDED_FILE = "model.tflite"
+FRAME_FILE = "frame.tflite"
 SWAP_FOLDER = ".swap"
 """It exists while one ladder replaces another."""
 STARTER_MODEL = Path(__file__).parents[1] / "data" / "starter.tflite"

@@ -18,8 +18,8 @@ MOST_LEAVES = 24
 _MOST_TRIES = 3
 # A blob is worth a close-up from this mask value and mass on. The close-up spans so many of its lengths, and at least
 # this share of the frame's shorter side.
-_GLIMPSED, _GLIMPSED_CELLS = 128, 1.0
-_CLOSE_UP_LENGTHS, _LEAST_CLOSE_UP = 1.6, 0.25
+GLIMPSED, GLIMPSED_CELLS = 128, 1.0
+CLOSE_UP_LENGTHS, LEAST_CLOSE_UP = 1.6, 0.25
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def boxes_around(mask: NDArray[Any], width: float, height: float, rule: CropRule
     for blob in blobs:
         moments, peak = cv2.moments(blob), cv2.minMaxLoc(blob)[1]
         sure = moments["m00"] >= rule.least_cells * 255 and peak >= rule.sure
-        if sure or (rule.close_up_below and moments["m00"] >= _GLIMPSED_CELLS * 255 and peak >= _GLIMPSED):
+        if sure or (rule.close_up_below and moments["m00"] >= GLIMPSED_CELLS * 255 and peak >= GLIMPSED):
             yield _box(moments, width / mask.shape[1], height / mask.shape[0], rule), sure
 
 
@@ -121,7 +121,7 @@ class Cropper:
                 yield box
 
     def _in_close_up(self, frame: Frame, rough: Box) -> Box | None:
-        half = max(_CLOSE_UP_LENGTHS * rough.length, _LEAST_CLOSE_UP * min(frame.size)) / 2
+        half = max(CLOSE_UP_LENGTHS * rough.length, LEAST_CLOSE_UP * min(frame.size)) / 2
         mask = self.mask(frame, Box.square(rough.centre, 2 * half))
         found = (box for box, sure in boxes_around(mask, 2 * half, 2 * half, self._rule) if sure)
         if (box := min(found, key=lambda each: math.dist(each.centre, (half, half)), default=None)) is None:

@@ -45,6 +45,8 @@ class SightingLog:
         try:
             path = self._folder / folder_name(result.label or result.verdict) / f"{time:%Y%m%d-%H%M%S}.jpg"
             photo = write_new(path, view.photo(alone)).relative_to(self._folder).as_posix()
+            # A cell that starts like a formula would get a quote, and be no path.
+            photo = photo if photo[0].isalnum() else f"./{photo}"
         except OSError as error:
             failure = error
         label, score, *runners_up = answer_cells(result)

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,6 +23,9 @@ _PAGE = (
     "style.css",
     "app.js",
     "view.js",
+    "camera.js",
+    "store.js",
+    "timing.js",
     "crop.js",
     "locate.js",
     "identifier.js",
@@ -30,6 +34,7 @@ _PAGE = (
     "app.webmanifest",
 )
 _LADDER = "ladder.json"
+_RUNGS = "rungs"
 _WORKER = "offline.js"
 
 
@@ -48,22 +53,38 @@ def _for_the_page(model: Path) -> bytes:
 
 
 def app_files(model: Path | None) -> dict[str, bytes]:
-    """Every file of the page, by name. A `model.tflite` brings its ladder, for the page's benchmark."""
-    read_model(model_path(model))
-    rungs = {f"rungs/{index}.tflite": path for index, path in enumerate(ladder_paths(ladder_of(model)), 1)}
-    site = page_files(*_PAGE) | litert_files() | {f"icon-{side}.png": _icon(side) for side in (192, 512)}
-    site |= {name: _for_the_page(path) for name, path in {RECOMMENDED_FILE: model_path(model), **rungs}.items()}
-    site[_LADDER] = json.dumps([{"url": name, "rung": describe_rung(path)} for name, path in rungs.items()]).encode()
-    # A browser installs a worker anew when its bytes change, so they carry a digest of all that it keeps.
-    version = hashlib.sha256(b"".join(site.values())).hexdigest()[:16]
-    preamble = f"const VERSION = {json.dumps(version)};\nconst FILES = {json.dumps(list(site))};\n"
-    return site | {_WORKER: preamble.encode() + page_files(_WORKER)[_WORKER]}
+    """Every file of the page, by name. A `model.tflite` brings its ladder, to be timed and chosen from."""
+    models, rungs = {RECOMMENDED_FILE: _for_the_page(model_path(model))}, []
+    for path in ladder_paths(ladder_of(model)):
+        content = _for_the_page(path)
+        # Named by its content, so that the user's choice of a rung does not pass to another model's.
+        name = RECOMMENDED_FILE if content == models[RECOMMENDED_FILE] else f"{_RUNGS}/{_digest([content])}.tflite"
+        models[name] = content
+        rungs.append({"url": name, "rung": describe_rung(path)})
+    page = page_files(*_PAGE) | litert_files() | {f"icon-{side}.png": _icon(side) for side in (192, 512)}
+    site = page | models | page_files(_WORKER)
+    listing = {
+        "version": _digest(site.values()),
+        # Of the two 9 MB builds of LiteRT, a browser takes only the one that it runs.
+        "page": [name for name in page if "litert_wasm" not in name],
+        "sizes": {name: len(content) for name, content in site.items()},
+        "rungs": rungs,
+    }
+    return site | {_LADDER: json.dumps(listing).encode()}
+
+
+def _digest(contents: Iterable[bytes]) -> str:
+    return hashlib.sha256(b"".join(contents)).hexdigest()[:16]
 
 
 def export_app(site: Mapping[str, bytes], out: Path) -> None:
-    """Write the page into a folder. Only an earlier export is replaced."""
-    if not (out / _LADDER).exists() and (taken := [name for name in site if (out / name).exists()]):
+    """Write the page into a folder. Only an earlier export is replaced, and its models do not stay to be published."""
+    earlier = list((out / _RUNGS).glob("*.tflite")) if (out / _LADDER).exists() else None
+    if earlier is None and (taken := [name for name in site if (out / name).exists()]):
         raise LeafidError(f"{out / taken[0]} would be replaced: give --out a new folder")
     for name in site:
         (out / name).parent.mkdir(parents=True, exist_ok=True)
     write_together({out / name: content for name, content in site.items()})
+    for path in earlier or ():
+        if re.fullmatch("[0-9a-f]+", path.stem) and f"{_RUNGS}/{path.name}" not in site:
+            path.unlink()

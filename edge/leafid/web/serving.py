@@ -3,6 +3,7 @@
 import ipaddress
 import mimetypes
 import threading
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
@@ -39,8 +40,12 @@ class Site:
                         self.send_error(HTTPStatus.FORBIDDEN)
                     elif (body := content(name)) is None:
                         self.send_error(HTTPStatus.NOT_FOUND)
+                    elif self.headers["If-None-Match"] == (tag := f'"{len(body)}-{zlib.crc32(body)}"'):
+                        self.send_response(HTTPStatus.NOT_MODIFIED)
+                        self.end_headers()
                     else:
                         self.send_response(HTTPStatus.OK)
+                        self.send_header("ETag", tag)
                         self.send_header(
                             "Content-Type", _TYPES.get(PurePosixPath(name).suffix, "application/octet-stream")
                         )

@@ -1,6 +1,6 @@
 """Guesses which pictures show one plant, where the user gave no groups. Such a series never lies across a split.
 
-Two pictures of a species are linked if they were taken within a minute, or if they look more alike than pictures of
+Two pictures of a species are linked if they were taken in one sitting, or if they look more alike than pictures of
 different species usually do.
 """
 
@@ -15,7 +15,6 @@ from leafid_trainer.data.duplicates import linked
 from leafid_trainer.data.store import Entry
 from leafid_trainer.networks.graph import Array
 
-_SAME_PLANT_SECONDS = 60
 # Pictures are compared within runs of so many files, and with so many of other species.
 _MOST_COMPARED = 1500
 
@@ -26,10 +25,13 @@ class Linking:
     """Pictures are linked below this quantile of the distances from each to its nearest of another species."""
     largest_share: float
     """A series with more of its species' pictures is divided, so that some are left to learn from."""
+    seconds: float
+    """The longest pause within a sitting."""
 
 
-# Shots of one living plant differ more than those of one picked leaf. Leaves on a sheet look alike from any tree.
-FOLIAGE, PICKED_LEAVES, BY_TIME_ALONE = Linking(0.5, 0.7), Linking(0.25, 0.5), Linking(0, 0.25)
+# Shots of one living plant differ more than those of one picked leaf, and its neighbours share its light and soil.
+# Leaves on a sheet look alike from any tree.
+FOLIAGE, PICKED_LEAVES, BY_TIME_ALONE = Linking(0.85, 0.8, 1800), Linking(0.25, 0.5, 60), Linking(0, 0.25, 60)
 
 
 def with_series(entries: Sequence[Entry], looks: dict[int, Array], linking: Linking) -> list[Entry]:
@@ -47,9 +49,7 @@ def with_series(entries: Sequence[Entry], looks: dict[int, Array], linking: Link
     for members in by_species.values():
         for some in np.array_split(members, len(members) // _MOST_COMPARED + 1):
             alike = (1 - points[some] @ points[some].T < reach) & seen[some] & seen[some, None]
-            numbers = linked(
-                len(some), *np.nonzero(alike | (abs(times[some] - times[some, None]) <= _SAME_PLANT_SECONDS))
-            )
+            numbers = linked(len(some), *np.nonzero(alike | (abs(times[some] - times[some, None]) <= linking.seconds)))
             for number in np.unique(numbers):
                 whole = some[numbers == number]
                 places = points if seen[whole].all() else np.nan_to_num(times)[:, None]

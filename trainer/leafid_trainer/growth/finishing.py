@@ -17,8 +17,8 @@ from leafid_trainer.networks.graph import Array, Branch, outputs, parameters, ru
 from leafid_trainer.runs.records import BranchKind, Rung
 from leafid_trainer.teacher.features import NAME as TEACHER
 
-# With fewer validation pictures, estimates and thresholds come from cross-validation.
-_ENOUGH_VALIDATION = 200
+# With fewer pictures, estimates and thresholds come from cross-validation.
+_ENOUGH_PICTURES = 1000
 _MOST_PROBED = 400
 
 
@@ -43,7 +43,7 @@ def finish_rungs(engine: Engine, split: Split) -> Ladder:
     ladder = [top[:count] for count in range(len(architecture.first_network()) or 1, len(top) + 1)]
 
     def trials(pictures: Array) -> list[tuple[Array, Array]]:
-        if split.given or split.scored.sum() >= _ENOUGH_VALIDATION:
+        if split.given or split.fair.sum() >= _ENOUGH_PICTURES:
             return []
         every = split.trials(engine.task.labels, np.union1d(pictures, validation))
         return [(learned, tried[split.fair[tried]]) for learned, tried in every if split.fair[tried].any()]

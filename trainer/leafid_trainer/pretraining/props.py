@@ -13,13 +13,15 @@ from leafid_trainer.pretraining.pool import Specimen
 
 _SIDE = 256
 _PALE_SKIN, _DARK_SKIN = np.array([245, 200, 180]), np.array([85, 52, 38])
+_WOOD_COLOURS = (15, 0.2, 0.3), (42, 0.75, 0.9)
 # Each kind's share, and its ranges of hue in degrees, saturation and value.
 _LEAF_COLOURS = {
-    "blue-green": (0.3, ((125, 0.15, 0.2), (190, 0.7, 0.75))),
-    "pale": (0.25, ((60, 0.1, 0.5), (150, 0.4, 0.88))),
-    "bright": (0.15, ((55, 0.5, 0.5), (130, 0.9, 0.9))),
-    "yellow or brown": (0.18, ((22, 0.4, 0.3), (58, 0.9, 0.9))),
-    "red or purple": (0.12, ((-40, 0.4, 0.2), (15, 0.9, 0.75))),
+    "blue-green": (0.24, ((125, 0.15, 0.2), (190, 0.7, 0.75))),
+    "pale": (0.2, ((60, 0.1, 0.5), (150, 0.4, 0.88))),
+    "bright": (0.1, ((55, 0.5, 0.5), (130, 0.9, 0.9))),
+    "yellow or brown": (0.16, ((22, 0.4, 0.3), (58, 0.9, 0.95))),
+    "dead": (0.16, ((15, 0.1, 0.18), (45, 0.75, 0.55))),
+    "red or purple": (0.14, ((-40, 0.4, 0.2), (18, 0.9, 0.9))),
 }
 
 
@@ -40,6 +42,16 @@ def recoloured(leaf: Specimen, random: np.random.Generator) -> Specimen:
     light = _waves(random, leaf.mask.shape[::-1], int(random.integers(3, 9)), random.uniform(0, 22))
     tinted = cv2.add(tinted, cv2.merge([light] * 3), dtype=cv2.CV_8U)
     return replace(leaf, picture=cv2.copyTo(tinted, leaf.mask, leaf.picture.copy()))
+
+
+def wood_coloured(backdrop: Pixels, random: np.random.Generator) -> Pixels:
+    """Its pattern in the browns of a desk or of soil, where colour does not give a dead leaf away."""
+    hsv = np.array([[random.uniform(*_WOOD_COLOURS)]], np.float32)
+    grey = cv2.cvtColor(backdrop, cv2.COLOR_RGB2GRAY)
+    contrast = min(1, random.uniform(6, 35) / (grey.std() + 1))
+    shades = 1 + (np.arange(256) - grey.mean()) * contrast / 128
+    palette = (255 * cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB) * shades[:, None, None]).clip(0, 255).astype(np.uint8)
+    return cv2.applyColorMap(grey, palette)
 
 
 def hand(random: np.random.Generator) -> Specimen:

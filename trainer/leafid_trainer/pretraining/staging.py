@@ -11,10 +11,11 @@ from leafid.augment.scenes import Scene, augment, expose, laid_on, pose_at
 from leafid.inputs.frames import Pixels
 from leafid_trainer.networks.graph import Array
 from leafid_trainer.pretraining.pool import Specimen
-from leafid_trainer.pretraining.props import hand, recoloured, thing
+from leafid_trainer.pretraining.props import hand, recoloured, thing, wood_coloured
 
 _FRAMES = ((192, 144), (192, 144), (224, 126), (160, 160))
-_RECOLOURED_SHARE = 0.4
+_RECOLOURED_SHARE = 0.5
+_WOOD_SHARE = 0.2
 _HANDS = 400
 _SHARES = {
     "one leaf": 0.46,
@@ -58,6 +59,8 @@ class Stager:
         if kind == "foliage" and foliage is not None:
             return augment(foliage, None, random, Scene(size))[0], blades
         frame = any_backdrop(random, size, self._photos)
+        if random.random() < _WOOD_SHARE:
+            frame = wood_coloured(frame, random)
         if kind == "among plants" and foliage is not None:
             frame = cv2.GaussianBlur(turned(random, foliage, size), (0, 0), random.uniform(2, 5))
 

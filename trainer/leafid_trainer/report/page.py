@@ -1,8 +1,6 @@
 """`trainer report`: one page that needs no other file, and a list of all pictures for a spreadsheet."""
 
 import base64
-import csv
-import io
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -15,14 +13,15 @@ from leafid.bench.plot import Series, plot_svg
 from leafid.files import write_together
 from leafid.inputs.frames import Pixels
 from leafid.messages import percent
+from leafid.spreadsheet import BYTE_ORDER_MARK, csv_rows
 from leafid_trainer.data.examples import Examples
-from leafid_trainer.report.summary import Summary, summarise
+from leafid_trainer.report.summary import Summary, expectations, summarise
 from leafid_trainer.runs.records import PictureRecord
 from leafid_trainer.runs.run import Run
 
 _TILE = 128
 _PICTURES_A_PAIR = 3
-_MOST_DOUBTS = 36
+_MOST_PAIRS, _MOST_DOUBTS = 8, 36
 _SPECIES_SHOWN = 12
 _COPIES_SHOWN = 6
 _CSV_COLUMNS = ("name", "label", "group", "role", "guess", "score", "collection")
@@ -50,8 +49,9 @@ def _plots(summary: Summary) -> dict[str, str]:
         [(each["branches"], each["validation_error"], str(each["pictures_in_use"])) for each in rounds],
     )
     ladder = Series(
-        "points: branches",
+        "points: branches. model.tflite goes as far as the ringed one",
         [(each["multiply_adds"] / 1e6, 100 * each["validation_top1"], str(each["branches"])) for each in rungs],
+        ringed=str(rungs[-1]["branches"]),
     )
     plots = {
         "growth": plot_svg([growth], "Growth", "branches", "validation error E"),
@@ -89,9 +89,10 @@ def _page(run: Run) -> str:
         sample = [learned[index] for index in np.unique(np.linspace(0, len(learned) - 1, _SPECIES_SHOWN).astype(int))]
         copies = range(min(_COPIES_SHOWN, run.manifest["crops"]["copies"]))
         crops = Examples(store, run.cropping).crops([(index_of[each["key"]], copies) for each in sample])
+        confusions = summary["confusions"][:_MOST_PAIRS]
         pictures = {
             "crops": [(each["label"], list(map(_tile, batch))) for each, batch in zip(sample, crops, strict=True)],
-            "pairs": [{**pair, "examples": beside_each_other(pair["species"])} for pair in summary["confusions"]],
+            "pairs": [{**pair, "examples": beside_each_other(pair["species"])} for pair in confusions],
             "doubts": shown(summary["likely_wrong_labels"][:_MOST_DOUBTS]),
         }
     templates = jinja2.Environment(
@@ -99,30 +100,18 @@ def _page(run: Run) -> str:
     )
     templates.filters["percent"] = percent
     return templates.get_template("report.html").render(
-        {**summary, **pictures}, name=run.folder.resolve().name, plots=_plots(summary)
+        {**summary, **pictures}, name=run.folder.resolve().name, plots=_plots(summary), expectations=expectations(run)
     )
 
 
-def _picture_list(run: Run) -> str:
-    def as_text(cell: object) -> object:
-        # A spreadsheet would run such a cell as a formula.
-        return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
-
-    text = io.StringIO()
-    rows = ([as_text(picture.get(column)) for column in _CSV_COLUMNS] for picture in run.split)
-    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows([_CSV_COLUMNS, *rows])
-    return text.getvalue()
+def _picture_list(run: Run) -> bytes:
+    rows = ([picture.get(column) for column in _CSV_COLUMNS] for picture in run.split)
+    return BYTE_ORDER_MARK + csv_rows([_CSV_COLUMNS, *rows])
 
 
 def write_report(run: Run, out: Path) -> Path:
     """Write `report.html` and `report.csv` into a folder, and give the page's path."""
     out.mkdir(parents=True, exist_ok=True)
     page = out / "report.html"
-    # Excel reads UTF-8 only after a byte-order mark.
-    write_together(
-        {
-            page: _page(run).encode(errors="replace"),
-            out / "report.csv": _picture_list(run).encode("utf-8-sig", "replace"),
-        }
-    )
+    write_together({page: _page(run).encode(errors="replace"), out / "report.csv": _picture_list(run)})
     return page

@@ -116,13 +116,13 @@ def _species_rows(run: Run) -> list[SpeciesRow]:
         misnamed = wrong.total() / len(pictures)
         advice = ""
         if misnamed > _OFTEN_MISNAMED and not roles["unused"]:
-            advice = "more photos: all are in use, and many are still misnamed"
+            advice = "more photos, since all are in use and many are still misnamed"
         elif wrong[True] > max(1, _OFTEN_MISNAMED * roles["validation"]):
-            advice = "more photos, of other plants: its validation pictures are often misnamed"
+            advice = "photos of other plants, since validation pictures are often misnamed"
         elif label in run.manifest["told_by_background"]:
             advice = "photos on the surfaces that the other species lay on"
         elif len(pictures) < _FEW_PICTURES:
-            advice = "more photos: too few to judge"
+            advice = "more photos, since there are too few to judge"
         elif label in run.manifest["single_group_species"]:
             advice = "photos of a second plant"
         rows.append(

@@ -45,24 +45,24 @@ function openTeacher(bytes) {
   return { run: (rgb, scores) => (queue = queue.then(() => send({ rgb, scores }))), close: () => worker?.terminate() };
 }
 
-function readModel(bytes, url) {
+function readModel(bytes) {
   let files, settings;
   try {
     files = appendedFiles(bytes);
     settings = JSON.parse(new TextDecoder().decode(files["leafid.json"]));
   } catch {
-    throw new Error(`${url} is cut short or damaged: export the page again.`);
+    throw new Error("The model is cut short or damaged: export the page again.");
   }
   if (!(settings.format_version <= FORMAT_VERSION)) {
-    throw new Error(`${url} has format version ${settings.format_version}, and this page reads ${FORMAT_VERSION}: upgrade leafid, and export the page again.`);
+    throw new Error(`The model has format version ${settings.format_version}, and this page reads ${FORMAT_VERSION}: upgrade leafid, and export the page again.`);
   }
   return { files, settings };
 }
 
-export async function openModel(url, warn = console.warn) {
-  const bytes = new Uint8Array(await (await fetch(url)).arrayBuffer()), { files, settings } = readModel(bytes, url);
+export async function openModel(bytes, warn = console.warn) {
+  const { files, settings } = readModel(bytes);
   const { species, crop_rule: rule, no_leaf_below: probe } = settings;
-  const stages = settings.stages ?? [{ branches: settings.branches, graph: null, exit_from: null }], networks = [];
+  const stages = settings.stages?.length ? settings.stages : [{ branches: settings.branches, graph: null, exit_from: null }], networks = [];
   for (const stage of stages.filter(({ teacher }) => !teacher)) {
     networks.push({ stage, network: await openNetwork(stage.graph ? files[stage.graph] : bytes.slice(0, settings.graph_bytes)) });
   }
@@ -118,5 +118,5 @@ export async function openModel(url, warn = console.warn) {
   }
 
   const close = () => [...networks.map(({ network }) => network), locator, teacher].forEach((each) => each?.close());
-  return { network: teacherStage ? null : networks.at(-1).network, boxes, predict, askTeacher, look, interpret, close };
+  return { settings, network: teacherStage ? null : networks.at(-1).network, boxes, predict, askTeacher, look, interpret, close };
 }

@@ -1,20 +1,32 @@
-// The service worker. `leafid web` writes VERSION and FILES above this line.
-const PREFIX = `leafid ${self.registration.scope} `;
-// Of the two 9 MB builds of LiteRT, only the one that this browser runs is kept.
-const build = new URL(location).searchParams.get("build");
-const wanted = FILES.filter((name) => !name.includes("litert_wasm") || name.includes(build));
+// The service worker. It only reads: the page fills a cache for each export, and puts "./" in last (see store.js).
+const PREFIX = `leafid ${self.registration.scope} `, PATIENCE_MS = 3000;
+let source;
 
-self.addEventListener("install", (event) => {
-  const requests = ["./", ...wanted].map((name) => new Request(name, { cache: "reload" }));
-  event.waitUntil(caches.open(PREFIX + VERSION).then((cache) => cache.addAll(requests)).then(() => self.skipWaiting()));
-});
+async function wholeCaches() {
+  const names = (await caches.keys()).filter((name) => name.startsWith(PREFIX));
+  const pages = await Promise.all(names.map((cacheName) => caches.match("./", { cacheName })));
+  return names.filter((_, index) => pages[index]);
+}
 
-self.addEventListener("activate", (event) => {
-  const outdated = (name) => name.startsWith(PREFIX) && name !== PREFIX + VERSION;
-  event.waitUntil(caches.keys().then((names) => Promise.all(names.filter(outdated).map((name) => caches.delete(name)))));
-});
+// The cache to answer from. There is none where the address now serves a newer export, or another program's page.
+async function chooseSource() {
+  const whole = await wholeCaches();
+  try {
+    const response = await fetch("ladder.json", { cache: "no-store", signal: AbortSignal.timeout(PATIENCE_MS) });
+    if (response.status === 404) return undefined;
+    const { version } = await response.json();
+    return whole.find((name) => name === PREFIX + version);
+  } catch {
+    return whole.at(-1);
+  }
+}
 
-self.addEventListener("fetch", (event) => {
-  const kept = caches.match(event.request, { cacheName: PREFIX + VERSION, ignoreSearch: true });
-  event.respondWith(kept.then((response) => response ?? fetch(event.request)));
-});
+async function answer(request) {
+  if (request.mode === "navigate") source = chooseSource();
+  const cacheName = await (source ??= chooseSource());
+  return (cacheName && (await caches.match(request, { cacheName, ignoreSearch: true }))) || fetch(request);
+}
+
+self.addEventListener("install", () => self.skipWaiting());
+self.addEventListener("activate", (event) => event.waitUntil(self.clients.claim()));
+self.addEventListener("fetch", (event) => event.respondWith(answer(event.request)));

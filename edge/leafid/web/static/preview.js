@@ -3,11 +3,6 @@ import { blank, byId, element, show } from "./view.js";
 
 const SILENT_MS = 3000, STALE_SECONDS = 2;
 
-function stalled(text) {
-  blank(text);
-  byId("status").textContent = "";
-}
-
 for (;;) {
   let pause = 50;
   try {
@@ -19,10 +14,10 @@ for (;;) {
       byId("status").textContent = state.ended ? "The recording has ended" : `${state.frames_per_second.toFixed(1)} frames a second`;
       if (state.ended) pause = 1000;
     } else {
-      stalled("Waiting for the camera…");
+      blank("Waiting for the camera…");
     }
   } catch {
-    stalled("Not connected");
+    blank("Not connected");
     pause = 1000;
   }
   await new Promise((resume) => setTimeout(resume, pause));

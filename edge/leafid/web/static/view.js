@@ -50,5 +50,13 @@ export function show(picture, width, height, results) {
 export function blank(text) {
   byId("picture").width += 0;
   byId("candidates").replaceChildren();
+  byId("status").textContent = "";
   headline(text);
+}
+
+// Each topic's message lasts until that topic has another, or none.
+const notices = new Map();
+export function notice(topic, text) {
+  notices.set(topic, text);
+  byId("notice").replaceChildren(...[...notices.values()].filter(Boolean).map((each) => element("p", {}, each)));
 }

@@ -1,0 +1,1 @@
+"""`frame.tflite`: one graph from a camera's frame to the answer."""

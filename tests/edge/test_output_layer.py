@@ -1,0 +1,54 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from leafid.learning.metrics import accuracy_interval, interval_over_plants
+from leafid.learning.refusal import adapted_probe
+from leafid.learning.space import SpeciesSpace
+from leafid.model.file import read_model
+from leafid.model.runtime import Network
+
+
+@pytest.fixture(scope="module")
+def space(model):
+    return SpeciesSpace.from_bytes(read_model(model).spaces[3])
+
+
+@pytest.mark.parametrize("with_earlier", [False, True])
+@pytest.mark.parametrize("species", [1, 6])
+def test_the_graph_gives_what_numpy_gives(space, species, with_earlier):
+    random = np.random.default_rng(0)
+    space = space.with_counter_examples("unknown", space.varied[:30]).with_counter_examples(
+        "no leaf", space.varied[-1:]
+    )
+    layer = space.only(np.arange(species)).on_outputs().layer()
+    network = Network(layer.graph(half=False, with_earlier=with_earlier))
+    for point in np.vstack([space.means, space.varied[::20]]):
+        inputs = [np.append(point, random.normal(0, 3, 2)) - space.offset, random.dirichlet(np.ones(species + 2))]
+        inputs = [each.astype(np.float32) for each in inputs[: 1 + with_earlier]]
+        assert network(*inputs) == pytest.approx(layer.probabilities(*inputs), abs=1e-3)
+
+
+def test_a_space_survives_storing(space):
+    again = SpeciesSpace.from_bytes(replace(space, unknown=space.varied[:1]).to_bytes())
+    assert (again.unknown.shape, again.no_leaf, again.unknown_below) == (
+        (1, space.varied.shape[1]),
+        None,
+        space.unknown_below,
+    )
+    assert np.array_equal(again.projection, space.projection)
+
+
+def test_a_probe_learns_to_pass_new_leaves_without_passing_other_things():
+    random = np.random.default_rng(0)
+    leaves, things = (random.normal(centre, 0.5, (400, 2)) for centre in ([-2, 3], [-2, 0]))
+    probe = adapted_probe(np.array([1.0, 0, 0]), leaves[:200], things[:200])
+    passed = [np.mean(each[200:] @ probe[:2] + probe[2] > 0) for each in (leaves, things)]
+    assert passed == pytest.approx([1, 0], abs=0.02)
+
+
+def test_pictures_that_fail_by_plant_count_as_their_plants():
+    right, plants = np.repeat([1, 1, 1, 0], 25), np.repeat(np.arange(4), 25)
+    assert interval_over_plants(right, plants) == pytest.approx(accuracy_interval(0.75, 4))
+    assert interval_over_plants(right, np.arange(100)) == pytest.approx(accuracy_interval(0.75, 100))
