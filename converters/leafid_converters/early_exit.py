@@ -19,7 +19,7 @@ _STAGE_OVERHEAD = 8e6
 # A quick stage makes the file larger and the slowest frames slower, so it must save this share of the mean time.
 _LEAST_SAVING = 0.1
 # Validation shows no other species, so a stage answers only frames as familiar as this share of its pictures are.
-_FAMILIAR_SHARE = 0.85
+_FAMILIAR_SHARE = 0.95
 _NEGLIGIBLE_UNKNOWN = 1e-4
 _QUICK_GRAPH = "quick.tflite"
 

@@ -40,7 +40,7 @@ class Stage:
     """Of its rung, on all validation pictures."""
     exit_from: float | None = None
     """It answers where its greatest output reaches this. With None, it answers only as the last stage."""
-    exit_unknown_below: float = 0.02
+    exit_unknown_below: float = 0.1
     """And only where "unknown" is lower than this, since a smaller rung is the worse judge of what it never saw."""
     validation_share: float = 1.0
     """The share of validation pictures that it answered."""

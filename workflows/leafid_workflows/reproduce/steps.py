@@ -23,10 +23,10 @@ def held_out_rows(data: Path) -> list[Row]:
     raise LeafidError(f"{data} has no test rows: give a collection that is split into train and test")
 
 
-def converted(run: Run, name: str, **options: bool) -> list[Path]:
+def converted(run: Run, name: str, int8: bool = False, fuse: bool = True) -> list[Path]:
     """The rungs of a ladder in the run's folder, which is converted unless it is there already."""
     if not (run.folder / name / RECOMMENDED_FILE).exists():
-        convert(run, run.folder / name, **options)
+        convert(run, run.folder / name, int8=int8, fuse=fuse)
     return ladder_paths(run.folder / name)
 
 
