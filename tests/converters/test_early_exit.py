@@ -44,7 +44,7 @@ def test_the_quick_rung_is_the_one_that_saves_most_and_exits_only_where_it_is_ri
 
 def test_the_least_familiar_frames_go_up_however_sure_the_quick_rung_is(rung):
     quick = rung(1, 10e6, 0.99, True, unknown=np.linspace(0, 0.01, PICTURES))
-    assert exits_of(with_early_exit([quick, rung(2, 150e6, 0.99, True)], None)) == [(1, 0.9, 0.85), (2, None, 0.15)]
+    assert exits_of(with_early_exit([quick, rung(2, 150e6, 0.99, True)], None)) == [(1, 0.9, 0.95), (2, None, 0.05)]
 
 
 def test_a_rung_that_is_sure_and_wrong_never_answers(rung):

@@ -35,7 +35,8 @@ def test_the_graph_cuts_the_crop_that_the_runtime_cuts(model, rule, size):
     echo = replace(file, graph=writer.to_bytes([given], writer.operator("CAST", [given])))
     network, cropper = Network(FrameGraph(echo, *size).to_bytes()), Identifier(file).cropper
     for frame in (cv2.resize(each, size, interpolation=cv2.INTER_AREA) for each in FRAMES):
-        assert np.abs(network(frame) - cropper(RgbFrame(frame))[0]).mean() < 1.5
+        # Their thumbnails round differently, which moves a box by a fraction of a pixel.
+        assert np.abs(network(frame) - cropper(RgbFrame(frame))[0]).mean() < 2.5
 
 
 def test_the_frame_model_comes_and_goes_with_its_ladder(run, tmp_path):

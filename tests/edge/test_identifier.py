@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from leafid import BgrFrame, Identifier, LeafidError, SteadyIdentifier, YuvFrame
-from tests.helpers import SPECIES, name_of, new_leaf
+from tests.helpers import SPECIES, name_of, new_leaf, on_desk, plain_desk
 
 
 @pytest.fixture(scope="module")
@@ -95,11 +95,11 @@ def test_a_short_yuv_buffer_is_refused():
 
 
 def steady_answers(model, outputs):
-    """Of a still picture, whose raw outputs are scripted."""
+    """Of a picture that trembles, whose raw outputs are scripted."""
     identifier, frame, script = Identifier(model), new_leaf(0), iter(outputs)
     identifier.networks = [(identifier.networks[0][0], lambda _: np.pad(np.float32(next(script)), (0, 6)))]
     steady = SteadyIdentifier(identifier)
-    return [steady.identify(frame).label for _ in outputs]
+    return [steady.identify(np.roll(frame, 3 * (number % 2), axis=1)).label for number in range(len(outputs))]
 
 
 def test_near_ties_and_single_slips_do_not_change_the_answer(model):
@@ -116,3 +116,17 @@ def test_a_new_answer_is_followed_within_five_frames(model, new):
 def test_a_cut_is_followed_at_once(identifier):
     steady = SteadyIdentifier(identifier)
     assert [steady.identify(new_leaf(species)).label for species in SPECIES] == list(map(name_of, SPECIES))
+
+
+@pytest.mark.parametrize("method", ["identify", "identify_all"])
+def test_an_unchanged_scene_is_seldom_looked_at_and_a_small_leaf_ends_that_at_once(model, method):
+    identifier, random, passes = Identifier(model), np.random.default_rng(0), []
+    predict, desk = identifier.predict, plain_desk()
+    identifier.predict = lambda *given: passes.append(1) or predict(*given)
+    look = getattr(SteadyIdentifier(identifier), method)
+    for _ in range(100):
+        look(desk + random.integers(0, 9, desk.shape, np.uint8))
+    assert 5 <= len(passes) <= 8
+    passes.clear()
+    look(on_desk(desk, (0, 500, 80, (500, 100))))
+    assert len(passes) == 1

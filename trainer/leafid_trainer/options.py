@@ -1,6 +1,5 @@
 """What a user can set. This module loads no heavy library, so that `--help` is quick."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeVar
@@ -92,8 +91,6 @@ class DiscriminantConfig:
     """w: how much the differences between a species' plants count."""
     isotropic_shrinkage: float | None = None
     """For features that share one scale: a fixed λ, towards their mean variance."""
-    bank_pictures: float = math.inf
-    """With so many pictures, the bank's variation counts half."""
 
 
 Tunable = TypeVar("Tunable", GrowthConfig, ConvergenceConfig, BackpropConfig, TreeShape)

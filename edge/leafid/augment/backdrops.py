@@ -9,6 +9,9 @@ from leafid.inputs.frames import Pixels
 
 _PATTERN_SIDE = 160
 _FINE_SIDE = 256
+_PHOTO_SHARE = 0.42
+# Of sheets, patterns, materials and prints. The busiest teach the most.
+_SHARES = 0.27, 0.1, 0.2, 0.43
 
 
 def _colour(random: np.random.Generator, most_saturation: float) -> Pixels:
@@ -67,6 +70,25 @@ def material(random: np.random.Generator, size: tuple[int, int]) -> Pixels:
     return turned(random, cv2.applyColorMap(shades, palette), size)
 
 
+def print_pattern(random: np.random.Generator, size: tuple[int, int]) -> Pixels:
+    """Crisp lines or patches in strong contrast: print, tiles, veined stone or gravel."""
+    side, cells = max(size), np.exp(random.uniform(np.log(3), np.log(90), 2)).astype(int)
+    if (choice := random.random()) < 0.65:
+        cells[1] = cells[0] if choice < 0.4 else 1
+    field = cv2.resize(random.standard_normal(cells, np.float32), (side, side), interpolation=cv2.INTER_CUBIC)
+    if random.random() < 0.5:
+        field = np.minimum(np.abs(field) * np.float32(random.uniform(1, 8)), 1)
+    else:
+        field = np.floor(field * np.float32(random.uniform(0.05, 1.5)))
+    shades = cv2.normalize(field, np.empty(0), 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
+    colours = np.vstack([_colour(random, random.choice([0.3, 1])) for _ in range(random.choice([2, 2, 3, 6]))])
+    colours[0] = colours[0] * random.uniform(0, 0.6)
+    picture = cv2.applyColorMap(shades, cv2.resize(colours, (1, 256)))
+    grain = random.normal(1, random.uniform(0, 0.25), (int(random.integers(40, 240)),) * 2).astype(np.float32)
+    picture = cv2.multiply(picture, cv2.merge([cv2.resize(grain, (side, side))] * 3), dtype=cv2.CV_8U)
+    return turned(random, picture, size)
+
+
 def turned(random: np.random.Generator, photo: Pixels, size: tuple[int, int]) -> Pixels:
     """A part of a photo at any angle."""
     height, width = photo.shape[:2]
@@ -78,11 +100,9 @@ def turned(random: np.random.Generator, photo: Pixels, size: tuple[int, int]) ->
 
 def any_backdrop(random: np.random.Generator, size: tuple[int, int], photos: Sequence[Pixels] = ()) -> Pixels:
     """A sheet, a pattern, or one of `photos` with its colours shuffled."""
-    choice = random.random()
-    if choice < (0.3 if photos else 0.4):
-        return sheet(random, size)
-    if choice < 0.42 or not photos:
-        return (pattern if random.random() < 0.35 else material)(random, size)
+    if not photos or random.random() > _PHOTO_SHARE:
+        drawn = sheet, pattern, material, print_pattern
+        return drawn[random.choice(len(drawn), p=_SHARES)](random, size)
     photo = photos[int(random.integers(len(photos)))]
     if random.random() < 0.5:
         photo = cv2.transform(photo, np.eye(3)[random.permutation(3)])

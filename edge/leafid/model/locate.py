@@ -42,7 +42,7 @@ class CropRule:
     """A leaf that is shorter than this share of the frame's shorter side is located again, in a close-up."""
 
 
-LEAF_RULE = CropRule(least_share=0.0, close_up_below=0.42)
+LEAF_RULE = CropRule(sure=160, least_share=0.0, close_up_below=0.42)
 """The rule of new runs. A field's default is what a file means that does not name it."""
 
 

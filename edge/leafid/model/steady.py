@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from leafid.inputs.frames import Box, Frame, Pixels, as_frame
 from leafid.model.identifier import Identifier, Prediction
 from leafid.model.result import Result
+from leafid.model.stillness import StillScene
 
 # Smoothing counts in steps of this length. A frame is one step where frames come more slowly, or carry no time.
 _STEP_SECONDS = 1 / 30
@@ -26,7 +27,7 @@ class SteadyIdentifier:
     """Identifies the frames of one video, in order.
 
     Scores are averaged over recent frames, and the present answer wins a near tie. Both start afresh at a cut,
-    and once four frames in a row agree on another answer.
+    and once four frames in a row agree on another answer. While nothing in view changes, most frames are skipped.
     """
 
     def __init__(self, identifier: Identifier, live: bool = False) -> None:
@@ -34,22 +35,30 @@ class SteadyIdentifier:
         self._identifier, self._worker = identifier, ThreadPoolExecutor(1) if live else None
         self._largest = _Smoother(identifier, self._worker)
         self._followed: list[tuple[Box, _Smoother]] = []
+        self._still_largest, self._still_all = StillScene(self._look_at_largest), StillScene(self._look_at_all)
 
     def identify(self, picture: Pixels | Frame) -> Result:
         """The result for the next frame."""
-        frame = as_frame(picture)
-        return self._largest.next(frame, self._identifier.cropper.locate(frame), None)
+        return self._still_largest.results(as_frame(picture))[0]
 
     def identify_all(self, picture: Pixels | Frame) -> list[Result]:
         """A result for each leaf in the next frame, largest first."""
-        frame, before = as_frame(picture), self._followed
+        return self._still_all.results(as_frame(picture))
+
+    def _look_at_largest(self, frame: Frame) -> tuple[list[Result], bool]:
+        return [self._largest.next(frame, self._identifier.cropper.locate(frame), None)], self._largest.final
+
+    def _look_at_all(self, frame: Frame) -> tuple[list[Result], bool]:
+        before = self._followed
         boxes = self._identifier.cropper.locate_all(frame)
         self._followed = [
             (box, _Smoother(self._identifier, self._worker) if index is None else before[index][1])
             for box, index in zip(boxes, matched(boxes, [box for box, _ in before]), strict=True)
         ]
         results = [each.next(frame, box, Box.square(box.centre, box.length)) for box, each in self._followed]
-        return [each for each in results or [self._largest.next(frame, None, None)] if each.verdict != "no leaf"]
+        results = results or [self._largest.next(frame, None, None)]
+        final = all(each.final for _, each in self._followed or [(None, self._largest)])
+        return [each for each in results if each.verdict != "no leaf"], final
 
 
 def matched(boxes: Sequence[Box], earlier: Sequence[Box]) -> Iterator[int | None]:
@@ -69,6 +78,8 @@ class _Smoother:
         self._average: NDArray[Any] | None = None
         self._seconds: float | None = None
         self._held, self._challenger, self._streak = 0, 0, 0.0
+        self.final = False
+        """Whether more frames like the last would leave the answer as it is."""
 
     def next(self, frame: Frame, box: Box | None, watched: Box | None) -> Result:
         """A cut is looked for in the `watched` part of the frame."""
@@ -92,6 +103,7 @@ class _Smoother:
         if shown.argmax() != self._held:
             shown[self._held] *= _HOLDER_BONUS
             self._held = int(shown.argmax())
+        self.final = self._held == newest and (prediction.sure or self._identifier.teacher_stage is None)
         return self._identifier.interpret(prediction._replace(output=shown), box, frame.reduction)
 
 

@@ -14,7 +14,7 @@ from leafid_trainer.learning.probes import Probes
 from leafid_trainer.networks.graph import Array
 
 # The greatest disturbance that is allowed for, and the most cosine that a unit of it may be worth.
-_MOST_DISTURBANCE, _STEEPEST = 0.15, 1.5
+_MOST_DISTURBANCE, _STEEPEST = 0.25, 1.5
 _NO_REFUSAL = None, 0.0, None
 Trial = tuple[SpeciesSpace, Array]
 """A space, and pictures that it has not learned."""

@@ -33,6 +33,8 @@ _PICTURES_THAT_SHOW_A_PLANT = 5
 # Features are rounded to multiples of one over this.
 _GRID = 1024
 _MOST_CLUSTERED = 200
+# With so many pictures, the bank counts half. A large collection knows its own variation better.
+_BANK_PICTURES = 200
 
 
 class FeatureSource(Protocol):
@@ -94,7 +96,7 @@ class Discriminants:
             within += self._config.plant_weight * offsets.T @ offsets / len(seen)
         centre, widths = means.mean(axis=0), {name: self._columns[name].size for name in names}
         if len(variation := self._bank.joined("variation", widths, np.zeros_like(centre))):
-            within += variation.T @ variation / (1 + len(pictures) / self._config.bank_pictures)
+            within += variation.T @ variation / (1 + len(pictures) / _BANK_PICTURES)
         own = self._picture_means[np.sort(pictures)[:: len(pictures) // _OWN_VARIED + 1]][:, columns]
         varied = np.vstack([self._bank.joined("others", widths, centre), own]) - centre
         spanned = varied if shown is None else np.vstack([varied, shown[:: len(shown) // _OWN_VARIED + 1] - centre])

@@ -49,8 +49,8 @@ def _prepared(collections: Sequence[Path], backgrounds: Path, out: Path) -> tupl
 @collections_argument
 @backgrounds_option
 @file_option
-@click.option("--scenes", type=click.IntRange(64), default=120_000, help="Frames to draw.")
-@click.option("--epochs", type=click.IntRange(1), default=12, help="Passes over them.")
+@click.option("--scenes", type=click.IntRange(64), default=100_000, help="Frames to draw.")
+@click.option("--epochs", type=click.IntRange(1), default=10, help="Passes over them.")
 def locator(collections: tuple[Path, ...], backgrounds: Path, out: Path, scenes: int, epochs: int) -> None:
     """Train the locator."""
     pictures = _prepared(collections, backgrounds, out)
