@@ -29,9 +29,7 @@ def main(work):
         teacher = write_tiny_teacher(work / ".teachers" / "tiny")
         run = grow(work, work / "taught", teacher=teacher, min_branches=3, max_branches=3)
     quick, *_, top = (read_model(rung.path) for rung in convert(run, work / "ladder", int8=True).rungs)
-    first = replace(
-        quick.settings.all_stages[0], graph="quick.tflite", exit_from=0.9, exit_unknown_below=0.02, validation_share=0.5
-    )
+    first = replace(quick.settings.all_stages[0], graph="quick.tflite", exit_from=0.9, validation_share=0.5)
     second, last = top.settings.stages
     stages = first, replace(second, exit_from=0.9, validation_share=0.25), replace(last, validation_share=0.25)
     graphs = {"quick.tflite": quick.graph, **top.other_graphs}

@@ -59,7 +59,7 @@ def train(
         find_series(Examples(store, cropping), count, architecture, progress)
         entries = store.entries[:count]
         split = _split(store, entries, options.seed, old)
-        species, task = task_of(store.entries, split.scored, options, architecture)
+        species, task = task_of(store, split.scored, options, architecture)
         first_pictures = architecture.growth.first_pictures if options.pslm else len(entries)
         samples = _first_samples(entries, task, split, first_pictures, old)
         told_by_background = species_told_by_background(Examples(store, cropping), entries)

@@ -97,7 +97,7 @@ def learn(space: SpeciesSpace, lesson: Lesson, views: Sequence[View]) -> Outcome
         for species in np.unique(labels[leaves]):
             own = known[tried[labels[tried] == species]]
             shortfall = space.unknown_below - unknown_threshold(own) if len(own) else _MOST_LEEWAY
-            leeway[species] = min(_MOST_LEEWAY, earlier[species] + max(0, shortfall))
+            leeway[species] = min(_MOST_LEEWAY, earlier[species] + max(0.0, shortfall))
         space, known = replace(space, leeway=leeway), known + (leeway - earlier)[labels, None]
     right = (guesses == labels)[tried]
     named = right & (known[tried, 0] >= (-1 if space.unknown_below is None else space.unknown_below))

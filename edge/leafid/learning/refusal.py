@@ -8,7 +8,7 @@ from leafid.learning import Array
 from leafid.learning.space import SpeciesSpace
 
 # The shares of such pictures, as they are and augmented, that the threshold may call unknown.
-_REJECTED_PLAIN, _REJECTED_AUGMENTED = 0.04, 0.2
+_REJECTED_PLAIN, _REJECTED_AUGMENTED = 0.05, 0.2
 # The lowest of a few similarities says little about the next. With fewer pictures than this, the threshold keeps a
 # distance that grows to so many standard deviations.
 _ENOUGH_PICTURES, _WIDEST_MARGIN = 25, 2

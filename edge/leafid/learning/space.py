@@ -52,7 +52,7 @@ class SpeciesSpace(Stored):
     probed: Array | None = None
     """The features of some things that are no leaves; and which features those are, and the "no leaf" probe reads."""
     leeway: Array | None = None
-    """For each species. One that was placed here later scatters more, since the space was not found for it."""
+    """For each species, by how much its cosine may fall short. Some vary more, such as those placed here later."""
 
     def to_bytes(self) -> bytes:
         """As `.npz`, with the large arrays in half precision. Unlike NumPy's own writer, it stores no time."""

@@ -37,9 +37,11 @@ class Ladder:
 
 
 def finish_rungs(engine: Engine, split: Split) -> Ladder:
-    """All rungs learn from the pictures that PSLM ended with; the teacher from all, since it has seen them all."""
+    """An output layer is cheap, so it also learns from pictures that PSLM left out, up to as many as it picked."""
     architecture, fitter, top = engine.architecture, engine.top_fitter, engine.history.top.branches
-    in_use, validation = np.union1d(engine.samples.in_use, engine.pseudo_labelled), np.flatnonzero(split.validation)
+    picked, validation = engine.samples.in_use, np.flatnonzero(split.validation)
+    more = np.random.default_rng(engine.task.seed).permutation(engine.samples.reserve)[: len(picked)]
+    in_use = np.unique(np.concatenate([picked, more, engine.pseudo_labelled]))
     ladder = [top[:count] for count in range(len(architecture.first_network()) or 1, len(top) + 1)]
 
     def trials(pictures: Array) -> list[tuple[Array, Array]]:
@@ -64,8 +66,8 @@ def finish_rungs(engine: Engine, split: Split) -> Ladder:
         for branches, deployed in zip(ladder, layers, strict=True)
     ]
     if engine.teacher_is_rung and engine.teacher:
-        deployment = Deployment(engine.teacher.fitter, [TEACHER], earlier=layers[-1].held_out.scores)
         training, size, below = engine.samples.training, graph_size(engine.teacher.graph), rungs[-1]
+        deployment = Deployment(engine.teacher.fitter, [TEACHER], training, earlier=layers[-1].held_out.scores)
         layers += _deployed([deployment], 1, training, validation, trials(training))
         weights = (
             below["parameters"] + size.weights + (len(layers[-1].final.projection) + 1) * engine.task.species_count
@@ -85,7 +87,7 @@ def deploy_students(
 ) -> list[Deployed]:
     """A learned branch has seen the training pictures, so only the rungs before one can be cross-validated."""
     probes = _probe_fitter(architecture, fitter, in_use)
-    deployments = [Deployment(fitter, outputs(branches), probes(branches)) for branches in ladder]
+    deployments = [Deployment(fitter, outputs(branches), in_use, probes(branches)) for branches in ladder]
     shipped = sum(all(map(architecture.is_shipped, branches)) for branches in ladder)
     return _deployed(deployments, shipped, in_use, validation, trials)
 

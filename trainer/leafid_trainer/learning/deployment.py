@@ -8,14 +8,15 @@ import numpy as np
 from leafid.learning.output_layer import OutputLayer
 from leafid.learning.refusal import left_out_similarities, share_refused, unknown_threshold
 from leafid.learning.space import SpeciesSpace
+from leafid_trainer.learning.allowance import MOST_DISTURBANCE, disturbance_probe, species_leeway
 from leafid_trainer.learning.calibration import sharpening
 from leafid_trainer.learning.fitting import LayerFitter, Validation
 from leafid_trainer.learning.probes import Probes
 from leafid_trainer.networks.graph import Array
 
-# The greatest disturbance that is allowed for, and the most cosine that a unit of it may be worth.
-_MOST_DISTURBANCE, _STEEPEST = 0.25, 1.5
-_NO_REFUSAL = None, 0.0, None
+# The allowance is what a disturbance costs on average. On sheets it is measured well, so it is raised there.
+_STEEPEST, _RAISED_ON_SHEETS, _MOST_ALLOWANCE = 1.5, 2.2, 0.3
+_MOST_PROBED, _PROBED_COPIES = 800, 5
 Trial = tuple[SpeciesSpace, Array]
 """A space, and pictures that it has not learned."""
 
@@ -33,6 +34,15 @@ class Deployed:
     """Whether each picture of the trials was named rightly."""
 
 
+@dataclass(frozen=True)
+class _Refusal:
+    threshold: float | None = None
+    leeway: Array | None = None
+    allowance: Array | None = None
+    most_allowance: float = 0.0
+    refuses_others: float | None = None
+
+
 def deployed_as_trained(fitter: LayerFitter, names: Sequence[str], dense: OutputLayer) -> Deployed:
     """For the layer that back-propagation left."""
     checked, task = fitter.validate(dense, names), fitter.task
@@ -46,6 +56,7 @@ class Deployment:
 
     fitter: LayerFitter
     names: Sequence[str]
+    in_use: Array
     probes: Probes | None = None
     earlier: Array | None = None
     """The scores of the rung before, for the validation pictures."""
@@ -64,41 +75,66 @@ class Deployment:
         logits = checked.layer.predict(fitter.features(self.names, task.scored))[0]
         earlier = None if self.earlier is None else self.earlier[:, : logits.shape[1]]
         contrast = checked.layer.sharpness / layer.sharpness
-        threshold, slope, refuses = (
-            self._threshold(trials or [(held_out, task.scored)]) if task.rejects else _NO_REFUSAL
-        )
+        refusal = self._refusal(layer, trials or [(held_out, task.scored)]) if task.rejects else _Refusal()
 
         def finished(space: SpeciesSpace, factor: float) -> SpeciesSpace:
-            space = replace(space, contrast=contrast * factor, unknown_below=threshold)
+            space = replace(space, contrast=contrast * factor, unknown_below=refusal.threshold, leeway=refusal.leeway)
             for answer, features in self._counter.items():
                 space = space.with_counter_examples(answer, space.points(features))
-            return self.probes.added_to(space, slope, slope * _MOST_DISTURBANCE) if self.probes else space
+            return self.probes.added_to(space, refusal.allowance, refusal.most_allowance) if self.probes else space
 
         right: dict[int, bool] = {}
         for space, tried in trials:
             guesses = space.layer().predict(fitter.features(self.names, tried, 1)[:, 0])[0].argmax(axis=-1)
             right |= dict(zip(tried.tolist(), (guesses == task.labels[tried]).tolist(), strict=True))
         final = finished(final, sharpening(logits, task.labels[task.scored], earlier))
-        return Deployed(replace(checked, layer=finished(held_out, 1).layer()), final.layer(), final, refuses, right)
+        checked = replace(checked, layer=finished(held_out, 1).layer())
+        return Deployed(checked, final.layer(), final, refusal.refuses_others, right)
 
-    def _threshold(self, trials: Sequence[Trial]) -> tuple[float, float, float | None]:
-        """The threshold, the cosine that a unit of disturbance is worth, and the share of other species refused."""
-        fitter, parts = self.fitter, []
-        for space, tried in trials:
-            features = fitter.features(self.names, tried)
-            left_out = left_out_similarities(space, features[:, 0], fitter.task.labels[tried])
-            parts.append((space.layer().predict(features)[1], self._disturbance(features), left_out))
-        known, disturbance, left_out = map(np.concatenate, zip(*parts, strict=True))
-        rises, drops = disturbance[:, 1:] - disturbance[:, :1], known[:, :1] - known[:, 1:]
+    def _refusal(self, layer: OutputLayer, trials: Sequence[Trial]) -> _Refusal:
+        """`layer` has learned the pictures in use."""
+        fitter, labels, probe = self.fitter, self.fitter.task.labels, self._disturbance_probe(layer)
+
+        def disturbance(features: Array) -> Array:
+            found = np.zeros(features.shape[:-1]) if probe is None else features @ probe[:-1] + probe[-1]
+            return np.asarray(found.clip(0, MOST_DISTURBANCE))
+
+        seen = [fitter.features(self.names, tried) for _, tried in trials]
+
+        def similarities(leeway: Array | None) -> Array:
+            layers = (replace(space, leeway=leeway).layer() for space, _ in trials)
+            return np.concatenate([each.predict(features)[1] for each, features in zip(layers, seen, strict=True)])
+
+        cosines, disturbed = similarities(None), np.concatenate(list(map(disturbance, seen)))
+        rises, drops = disturbed[:, 1:] - disturbed[:, :1], cosines[:, :1] - cosines[:, 1:]
         slope = float(np.clip(np.sum(rises * drops) / (np.sum(rises**2) + 1e-3), 0, _STEEPEST))
-        # The collection's own species are the harder test, since they were photographed alike.
-        others = [left_out + slope * disturbance[:, 0]] if len(left_out) else []
-        if len(banked := fitter.banked_leaves(self.names)):
-            others.append(trials[0][0].layer().predict(banked)[1] + slope * self._disturbance(banked))
-        threshold = unknown_threshold(known + slope * disturbance, others)
-        return threshold, slope, share_refused(others[0], threshold) if others else None
+        slope *= 1 + (_RAISED_ON_SHEETS - 1) * float(np.isin(self.in_use, fitter.task.on_sheets).mean())
 
-    def _disturbance(self, features: Array) -> Array:
-        if self.probes is None:
-            return np.zeros(features.shape[:-1])
-        return np.asarray(self.probes.disturbance_of(features).clip(0, _MOST_DISTURBANCE))
+        def allowance(amounts: Array | float) -> Array:
+            return np.asarray(np.minimum(slope * amounts, _MOST_ALLOWANCE))
+
+        own = np.concatenate([layer.predict(f[:, 0])[1] for _, f in fitter.source.features(self.names, self.in_use, 1)])
+        leeway = species_leeway(own, labels[self.in_use], layer.species_count, unknown_threshold(cosines[:, :1]))
+        # The collection's own species are the harder test, since they were photographed alike.
+        left_out = np.concatenate(
+            [
+                left_out_similarities(replace(space, leeway=leeway), features[:, 0], labels[tried])
+                for (space, tried), features in zip(trials, seen, strict=True)
+            ]
+        )
+        others = [left_out + allowance(disturbed[:, 0])] if len(left_out) else []
+        if len(banked := fitter.banked_leaves(self.names)):
+            others.append(replace(layer, leeway=leeway).predict(banked)[1] + allowance(disturbance(banked)))
+        threshold = unknown_threshold(similarities(leeway) + allowance(disturbed), others)
+        refuses, most = share_refused(others[0], threshold) if others else None, float(allowance(MOST_DISTURBANCE))
+        return _Refusal(threshold, leeway, None if probe is None else slope * probe, most, refuses)
+
+    def _disturbance_probe(self, layer: OutputLayer) -> Array | None:
+        if self.probes is None or self.probes.disturbance is None:
+            return None
+        source, clean = self.fitter.source, np.intersect1d(self.in_use, self.fitter.task.on_sheets)
+        batches = source.features(
+            self.names, clean[:: len(clean) // _MOST_PROBED + 1], min(source.copies, _PROBED_COPIES)
+        )
+        features = np.concatenate([each for _, each in batches]) if len(clean) else np.zeros(0)
+        return disturbance_probe(self.probes.spread_out(self.probes.disturbance), layer, features)

@@ -31,21 +31,20 @@ class Probes:
         highest = float(np.quantile(unseen @ leaf[:-1] + leaf[-1], _NOT_LEAVES, method="lower")) - _MARGIN
         return replace(self, leaf=leaf, no_leaf_below=float(np.clip(highest, 0, _HIGHEST_THRESHOLD)))
 
-    def disturbance_of(self, features: Array) -> Array:
-        if self.disturbance is None:
-            return np.zeros(features.shape[:-1])
-        return np.asarray(features[..., self.read] @ self.disturbance[:-1] + self.disturbance[-1])
+    def spread_out(self, probe: Array) -> Array:
+        """With a weight for each of the rung's features."""
+        wide = np.zeros(len(self.read) + 1, np.float32)
+        wide[np.append(self.read, True)] = probe
+        return wide
 
-    def added_to(self, space: SpeciesSpace, slope: float, most_allowance: float) -> SpeciesSpace:
-        probes = np.array([self.leaf] if self.disturbance is None else [slope * self.disturbance, self.leaf])
-        columns = np.zeros((len(self.read), len(probes)), np.float32)
-        columns[self.read] = probes[:, :-1].T
+    def added_to(self, space: SpeciesSpace, allowance: Array | None, most_allowance: float) -> SpeciesSpace:
+        probes = np.array([*([] if allowance is None else [allowance]), self.spread_out(self.leaf)], np.float32)
         return replace(
             space,
-            projection=np.hstack([space.projection, columns]),
-            offset=np.append(space.offset, probes[:, -1]).astype(np.float32),
+            projection=np.hstack([space.projection, probes[:, :-1].T]),
+            offset=np.append(space.offset, probes[:, -1]),
             no_leaf_below=self.no_leaf_below,
-            most_allowance=None if self.disturbance is None else most_allowance,
+            most_allowance=None if allowance is None else most_allowance,
             things=None if self.things is None else self.things[:_CARRIED_THINGS].astype(np.float16),
             probed=self.read,
         )

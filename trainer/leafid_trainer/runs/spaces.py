@@ -32,7 +32,7 @@ def _from_kept_pictures(run: Run) -> dict[int, SpeciesSpace]:
     architecture.start_from(run.starting_weights(architecture))
     with closing(run.open_pictures()) as store, closing(Progress()) as progress:
         marks = np.array([entry.split for entry in store.entries])
-        task = task_of(store.entries, marks == "val", run.options, architecture)[1]
+        task = task_of(store, marks == "val", run.options, architecture)[1]
         cache = FeatureCache(Examples(store, run.cropping), run.manifest["crops"]["copies"], progress)
         cache.add(all_nodes(run.branches), names := [branch.output for branch in run.branches])
         fitter = LayerFitter(task, cache, names, architecture.discriminant)
