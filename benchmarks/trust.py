@@ -70,7 +70,7 @@ def refusal(data: Path, work: Path) -> None:
     line(
         "weeds", ladder(data, work, "weeds"), COLUMNS["weeds"].rows(data), find_pictures(data / "outdoors/other-plants")
     )
-    for first in (1, 6, 11):
+    for first in (1, 6):
         collection, known, unlearned = few_swedish(data, work / f"swedish-from-{first}.csv", first)
         model = grown(collection, work / collection.stem).folder / "ladder"
         line(collection.stem, model, known, (row.path for row in unlearned))

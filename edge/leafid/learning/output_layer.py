@@ -13,8 +13,9 @@ from leafid.learning import Array
 _NEVER = 20.0
 _TINY = 1e-30
 _BELOW_ANY_COSINE = -2.0
-# The log odds of "unknown" for each unit by which the cosine falls short of its threshold.
-_UNKNOWN_SLOPE = 25.0
+# The log odds of "unknown" for each unit by which the cosine falls short of its threshold. Behind a high
+# threshold it is steeper, so that a perfect match still leads by so much.
+_UNKNOWN_SLOPES, _PERFECT_LEAD = (25.0, 70.0), 6.0
 _COUNTER_SLOPE = 50.0
 # The earlier rung is the weaker expert, and may not rule a species out.
 _PRIOR_WEIGHT = 0.4
@@ -87,8 +88,9 @@ class OutputLayer(Stored):
         if self.most_allowance is not None:
             similarity = similarity + np.minimum(np.maximum(outputs[..., width : width + 1], 0), self.most_allowance)
         threshold = _BELOW_ANY_COSINE if self.unknown_below is None else self.unknown_below
+        slope = float(np.clip(_PERFECT_LEAD / max(1 - threshold, 1e-3), *_UNKNOWN_SLOPES))
         leads = [
-            _UNKNOWN_SLOPE * (threshold - similarity),
+            slope * (threshold - similarity),
             0 * cosine - _NEVER if self.no_leaf_below is None else self.no_leaf_below - outputs[..., -1:],
         ]
         for index, counter in enumerate((self.unknown_weights, self.no_leaf_weights)):
