@@ -11,7 +11,7 @@ from leafid_converters.verify.comparison import ConvertedRung
 from leafid_trainer.networks.graph import Array
 
 # Each threshold, and the validation pictures that it takes to show that it is safe.
-_THRESHOLDS = {0.9: 200, 0.95: 100, 0.98: 0, 0.99: 0, 0.998: 0}
+_THRESHOLDS = {0.9: 1000, 0.95: 500, 0.98: 0, 0.99: 0, 0.998: 0}
 # The share of validation crops that an exit may misname, beyond those that a later stage misnames too.
 _TOLERATED_LOSS = 0.002
 # What a stage costs besides its convolutions, in multiply-adds: the crop, the call, the output layer.

@@ -12,7 +12,7 @@ from leafid_converters.verify import data
 from leafid_converters.verify.comparison import Comparison, ConvertedRung
 from tests.helpers import name_of
 
-PICTURES = 200
+PICTURES = 1000
 
 
 @pytest.fixture

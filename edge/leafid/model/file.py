@@ -39,7 +39,7 @@ class Stage:
     validation_top1: float
     """Of its rung, on all validation pictures."""
     exit_from: float | None = None
-    """It answers where its greatest output reaches this. With None, it answers only as the last stage."""
+    """It answers where one answer has this share of all that is not "unknown". With None, only as the last stage."""
     exit_unknown_below: float = 0.1
     """And only where "unknown" is lower than this, since a smaller rung is the worse judge of what it never saw."""
     validation_share: float = 1.0
@@ -51,7 +51,8 @@ class Stage:
         """Whether it is sure enough to answer, for one output or many."""
         if self.exit_from is None:
             return False
-        return (output.max(axis=-1) >= self.exit_from) & (output[..., -2] < self.exit_unknown_below)
+        unknown = output[..., -2]
+        return (output.max(axis=-1) >= self.exit_from * (1 - unknown)) & (unknown < self.exit_unknown_below)
 
 
 @dataclass(frozen=True)

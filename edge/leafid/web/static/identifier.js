@@ -81,7 +81,7 @@ export async function openModel(bytes, warn = console.warn) {
     let prediction;
     for (const { stage, network } of networks) {
       const output = await network.run(crop(frame, box, network.side));
-      const sure = output.some((value) => value >= (stage.exit_from ?? 2)) && output.at(-2) < stage.exit_unknown_below;
+      const sure = output.some((value) => value >= (stage.exit_from ?? 2) * (1 - output.at(-2))) && output.at(-2) < stage.exit_unknown_below;
       prediction = { box, output, branches: stage.branches, wantsTeacher: !sure && Boolean(teacher) };
       if (sure) break;
     }
