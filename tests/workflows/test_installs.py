@@ -29,6 +29,7 @@ from tests.helpers import (
     with_exits,
     with_settings,
     write_pictures,
+    write_video,
 )
 from tests.pages import needs_npm
 
@@ -132,6 +133,9 @@ def test_the_old_runtime_with_debians_numpy_gives_the_same_answers(wheel, model,
     scripts = environment(tmp_path / "old", wheel, "tflite-runtime==2.14.0", "numpy==1.24.2")
     uv("pip", "uninstall", "--python", scripts.parent, "ai-edge-litert")
     assert_same_answers([scripts / "leafid"], model, tmp_path)
+    video = write_video(tmp_path / "clip.avi", [new_leaf(1)])
+    finished = execute(scripts / "leafid", "camera", "--source", video, "--model", model, "--json")
+    assert [line["label"] for line in json_lines(finished)] == [name_of(1)]
     np.save(tmp_path / "frame.npy", new_leaf(2))
     whole_frame = "import sys, numpy; from leafid.model.runtime import Network; model, frame = sys.argv[1:];"
     whole_frame += "print(Network(open(model, 'rb').read())(numpy.load(frame)).argmax())"

@@ -23,10 +23,20 @@ _FAILURES_AT_THE_END = 1000
 _LEAST_DECLARED_SHARE = 0.98
 
 
+def _opened(path: Path) -> cv2.VideoCapture:
+    name = str(path.resolve())
+    if name.encode(errors="ignore").decode() == name:
+        return cv2.VideoCapture(name, cv2.CAP_FFMPEG)
+    # OpenCV crashes on a name that is not UTF-8, unless it gets the bytes. Version 4.11 refuses those.
+    try:
+        return cv2.VideoCapture(os.fsencode(name), cv2.CAP_FFMPEG)  # type: ignore[call-overload, no-any-return]
+    except cv2.error as error:
+        raise LeafidError(f"the name of {path} is not in UTF-8, which this OpenCV needs: rename it") from error
+
+
 def video_frames(path: Path) -> Generator[RgbFrame, None, None]:
     """Every frame that can be decoded. Damage is passed over, and reported at the end."""
-    # OpenCV crashes on a name that is not UTF-8, unless it gets the bytes.
-    capture = cv2.VideoCapture(os.fsencode(path.resolve()), cv2.CAP_FFMPEG)  # type: ignore[call-overload]
+    capture = _opened(path)
     # OpenCV 4.11 leaves a portrait video on its side unless it is asked.
     capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
     rate = capture.get(cv2.CAP_PROP_FPS)
