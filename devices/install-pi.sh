@@ -23,7 +23,7 @@ sudo apt-get install -y --no-install-recommends python3-venv python3-numpy pytho
 # Picamera2 comes from apt and breaks under any NumPy but the system's, so pip must keep that one.
 python3 -m venv --system-site-packages "$environment"
 numpy=$(python3 -s -c 'import numpy; print(numpy.__version__)')
-"$environment/bin/pip" install "$here/.." "numpy==$numpy"
+"$environment/bin/pip" install --no-user "$here/.." "numpy==$numpy"
 mkdir -p "$HOME/.local/bin"
 ln -sf "$environment/bin/leafid" "$HOME/.local/bin/leafid"
 
