@@ -9,6 +9,8 @@ from leafid.learning.space import SpeciesSpace
 
 # The shares of such pictures, as they are and augmented, that the threshold may call unknown.
 _REJECTED_PLAIN, _REJECTED_AUGMENTED = 0.05, 0.2
+# Photos repeat their plants and places more than leaves on a sheet do, so new ones fall further below these.
+_REJECTED_PHOTOS = 0.02
 # The lowest of a few similarities says little about the next. With fewer pictures than this, the threshold keeps a
 # distance that grows to so many standard deviations.
 _ENOUGH_PICTURES, _WIDEST_MARGIN = 25, 2
@@ -22,9 +24,9 @@ _MOST_OWN_CROPS = 1200
 _NEWTON_STEPS, _HALVINGS = 8, 12
 
 
-def unknown_threshold(known: Array, others: Sequence[Array] = ()) -> float:
+def unknown_threshold(known: Array, others: Sequence[Array] = (), photos: bool = False) -> float:
     """From the similarities of known leaves, as pictures x copies, and those of some sets of other species."""
-    threshold = np.quantile(known[:, 0], _REJECTED_PLAIN, method="lower")
+    threshold = np.quantile(known[:, 0], _REJECTED_PHOTOS if photos else _REJECTED_PLAIN, method="lower")
     if known.shape[1] > 1:
         threshold = min(threshold, np.quantile(known[:, 1:], _REJECTED_AUGMENTED, method="lower"))
     threshold -= _WIDEST_MARGIN * known.std() * max(0, 1 - len(known) / _ENOUGH_PICTURES)

@@ -108,13 +108,14 @@ class Deployment:
         cosines, disturbed = similarities(None), np.concatenate(list(map(disturbance, seen)))
         rises, drops = disturbed[:, 1:] - disturbed[:, :1], cosines[:, :1] - cosines[:, 1:]
         slope = float(np.clip(np.sum(rises * drops) / (np.sum(rises**2) + 1e-3), 0, _STEEPEST))
-        slope *= 1 + (_RAISED_ON_SHEETS - 1) * float(np.isin(self.in_use, fitter.task.on_sheets).mean())
+        on_sheets = float(np.isin(self.in_use, fitter.task.on_sheets).mean())
+        slope, photos = slope * (1 + (_RAISED_ON_SHEETS - 1) * on_sheets), on_sheets < 0.5
 
         def allowance(amounts: Array | float) -> Array:
             return np.asarray(np.minimum(slope * amounts, _MOST_ALLOWANCE))
 
-        own = np.concatenate([layer.predict(f[:, 0])[1] for _, f in fitter.source.features(self.names, self.in_use, 1)])
-        leeway = species_leeway(own, labels[self.in_use], layer.species_count, unknown_threshold(cosines[:, :1]))
+        # Among photos, a species' scatter says more about how often one leaf was shot than about the species.
+        leeway = None if photos else self._leeway(layer, unknown_threshold(cosines[:, :1]))
         # The collection's own species are the harder test, since they were photographed alike.
         left_out = np.concatenate(
             [
@@ -125,9 +126,14 @@ class Deployment:
         others = [left_out + allowance(disturbed[:, 0])] if len(left_out) else []
         if len(banked := fitter.banked_leaves(self.names)):
             others.append(replace(layer, leeway=leeway).predict(banked)[1] + allowance(disturbance(banked)))
-        threshold = unknown_threshold(similarities(leeway) + allowance(disturbed), others)
+        threshold = unknown_threshold(similarities(leeway) + allowance(disturbed), others, photos)
         refuses, most = share_refused(others[0], threshold) if others else None, float(allowance(MOST_DISTURBANCE))
         return _Refusal(threshold, leeway, None if probe is None else slope * probe, most, refuses)
+
+    def _leeway(self, layer: OutputLayer, threshold: float) -> Array:
+        batches = self.fitter.source.features(self.names, self.in_use, 1)
+        cosines = np.concatenate([layer.predict(features[:, 0])[1] for _, features in batches])
+        return species_leeway(cosines, self.fitter.task.labels[self.in_use], layer.species_count, threshold)
 
     def _disturbance_probe(self, layer: OutputLayer) -> Array | None:
         if self.probes is None or self.probes.disturbance is None:
