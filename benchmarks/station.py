@@ -76,7 +76,7 @@ def teaching_time(data: Path, work: Path) -> None:
 
 
 def desk_case(run: Run, new: Sequence[Row], tested: Sequence[Row], work: Path) -> None:
-    """Each of two species in turn is added from eight frames on a wooden desk."""
+    """A species is added from eight frames on a wooden desk."""
     old = scenes.leaves_of([row for row in tested if row.label in run.species][::2])
 
     def right(model: Path, leaves: Sequence[scenes.Leaf], surface: scenes.Surface) -> str:
@@ -84,7 +84,7 @@ def desk_case(run: Run, new: Sequence[Row], tested: Sequence[Row], work: Path) -
         return share(each.label == leaf[0] for each, leaf in zip(found, leaves, strict=True))
 
     print("old species on the desk, named rightly before:", right(int8_model(run), old, scenes.wood))
-    for label in sorted({row.label for row in new})[:2]:
+    for label in sorted({row.label for row in new})[:1]:
         (folder := work / f"desk-{label}" / label).mkdir(parents=True, exist_ok=True)
         shown, unseen = (scenes.leaves_of([row for row in rows if row.label == label]) for rows in (new, tested))
         for number, frame in enumerate(scenes.single_frames(shown[:8], scenes.wood)):

@@ -17,7 +17,9 @@ from tests.helpers import ROOT, SPECIES, VARIETY, write_tiny_teacher
 def main(work):
     write_collection(work / "train", SPECIES, 15, VARIETY)
     ladder = ROOT / "tests" / "edge" / "ladder"
-    convert(grow(work, work / "run", min_branches=3, max_branches=3), ladder, int8=True)
+    with patch.object(Gcnn, "next_branches", lambda self, grown: self.leaf_stages[len(grown) :][:1]):
+        convert(grow(work, work / "run", min_branches=3, max_branches=3), ladder, int8=True)
+    shutil.copyfile(ladder / "branches-03.tflite", ladder / "model.tflite")
     (ladder / ".lock").unlink(missing_ok=True)
     if (staged := ROOT / "tests" / "formats" / "2" / "model.tflite").exists():
         return

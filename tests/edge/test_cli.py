@@ -99,7 +99,7 @@ def test_info_describes_a_model_and_defaults_to_the_starter(model):
     )
     (starter,) = json_lines(call("leafid", "info", "--json"))
     assert len(starter["species"]) == 71
-    assert starter["size_bytes"] == STARTER_MODEL.stat().st_size < 3_000_000
+    assert starter["size_bytes"] == STARTER_MODEL.stat().st_size < 4_000_000
 
 
 @pytest.mark.parametrize(

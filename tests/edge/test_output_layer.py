@@ -22,7 +22,7 @@ def test_the_graph_gives_what_numpy_gives(space, species, with_earlier):
     space = space.with_counter_examples("unknown", space.varied[:30]).with_counter_examples(
         "no leaf", space.varied[-1:]
     )
-    layer = space.only(np.arange(species)).on_outputs().layer()
+    layer = replace(space, rivals=20).only(np.arange(species)).on_outputs().layer()
     network = Network(layer.graph(half=False, with_earlier=with_earlier))
     for point in np.vstack([space.means, space.varied[::20]]):
         inputs = [np.append(point, random.normal(0, 3, 2)) - space.offset, random.dirichlet(np.ones(species + 2))]

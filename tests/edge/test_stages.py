@@ -35,7 +35,8 @@ def scripted(model, quick, main, teacher=lambda *_: output(0, 1, 0, 0)):
         (NO_LEAF, SURE, 1, None),
         (UNSURE, SURE, 2, name_of(0)),
         (UNKNOWN, SURE, 2, name_of(0)),
-        ((0.95, 0, 0.05, 0), SURE, 2, name_of(0)),
+        ((0.93, 0, 0.07, 0), SURE, 1, name_of(0)),
+        ((0.88, 0, 0.12, 0), SURE, 2, name_of(0)),
         (UNSURE, UNKNOWN, 3, name_of(1)),
     ],
 )

@@ -91,6 +91,8 @@ class DiscriminantConfig:
     """w: how much the differences between a species' plants count."""
     isotropic_shrinkage: float | None = None
     """For features that share one scale: a fixed λ, towards their mean variance."""
+    rivals_below: int = 0
+    """With fewer species, likeness to the bank's leaves counts towards "unknown"."""
 
 
 Tunable = TypeVar("Tunable", GrowthConfig, ConvergenceConfig, BackpropConfig, TreeShape)

@@ -17,6 +17,7 @@ _BELOW_ANY_COSINE = -2.0
 # threshold it is steeper, so that a perfect match still leads by so much.
 _UNKNOWN_SLOPES, _PERFECT_LEAD = (25.0, 70.0), 6.0
 _COUNTER_SLOPE = 50.0
+_RIVAL_SHARE = 0.5
 # The earlier rung is the weaker expert, and may not rule a species out.
 _PRIOR_WEIGHT = 0.4
 _LEAST_PRIOR = 1e-4
@@ -66,6 +67,8 @@ class OutputLayer(Stored):
     """Unit columns for the user's counter-examples. A crop that is nearer to one than to any species goes with it."""
     leeway: Array | None = None
     """For each species, by how much its cosine may fall short."""
+    rival_weights: Array | None = None
+    """Unit columns for leaves of other species. Part of the cosine to the nearest counts against a crop."""
 
     @property
     def species_count(self) -> int:
@@ -85,6 +88,8 @@ class OutputLayer(Stored):
         similarity = cosine = _best(along) / length
         if self.leeway is not None:
             similarity = _best(along / length + np.tile(self.leeway, self.prototypes))
+        if self.rival_weights is not None:
+            similarity = similarity - _RIVAL_SHARE * _best(embedding @ self.rival_weights) / length
         if self.most_allowance is not None:
             similarity = similarity + np.minimum(np.maximum(outputs[..., width : width + 1], 0), self.most_allowance)
         threshold = _BELOW_ANY_COSINE if self.unknown_below is None else self.unknown_below

@@ -53,6 +53,8 @@ class SpeciesSpace(Stored):
     """The features of some things that are no leaves; and which features those are, and the "no leaf" probe reads."""
     leeway: Array | None = None
     """For each species, by how much its cosine may fall short. Some vary more, such as those placed here later."""
+    rivals: int = 0
+    """So many of the first `varied` points are of other species, and stand in for the rivals that few species lack."""
 
     def to_bytes(self) -> bytes:
         """As `.npz`, with the large arrays in half precision. Unlike NumPy's own writer, it stores no time."""
@@ -135,6 +137,7 @@ class SpeciesSpace(Stored):
             unknown_weights=unit_columns(self.unknown),
             no_leaf_weights=unit_columns(self.no_leaf),
             leeway=self.leeway,
+            rival_weights=unit_columns(self.varied[: self.rivals] if self.rivals else None),
         )
 
 

@@ -113,12 +113,17 @@ class LeafTracker:
         self._now = self._now + _FRAME_SECONDS if frame.seconds is None else frame.seconds
         self._tracks = [track for track in self._tracks if self._now - track.seen < _MEMORY_SECONDS]
         views, rests = [View(frame, box) for box in boxes], []
-        for view, index in zip(
-            views, matched([each.region for each in views], [each.view.region for each in self._tracks]), strict=True
-        ):
-            if index is None:
-                self._tracks.append(_Track(view, self._now))
-            if rest := self._follow(self._tracks[-1 if index is None else index], view):
+        tracks: dict[int, _Track] = {}
+        # A leaf that was just seen goes before one that is only remembered, even if that lay nearer.
+        for recent in (True, False):
+            free = [each for each in self._tracks if (each.seen >= self._before - _GAP_SECONDS) == recent]
+            open_views = [number for number in range(len(views)) if number not in tracks]
+            matches = matched([views[number].region for number in open_views], [each.view.region for each in free])
+            tracks |= {number: free[at] for number, at in zip(open_views, matches, strict=True) if at is not None}
+        for number, view in enumerate(views):
+            if number not in tracks:
+                self._tracks.append(tracks.setdefault(number, _Track(view, self._now)))
+            if rest := self._follow(tracks[number], view):
                 rests.append(rest)
         return rests
 

@@ -115,7 +115,11 @@ class Deployment:
             return np.asarray(np.minimum(slope * amounts, _MOST_ALLOWANCE))
 
         # Among photos, a species' scatter says more about how often one leaf was shot than about the species.
-        leeway = None if photos else self._leeway(layer, unknown_threshold(cosines[:, :1]))
+        leeway = (
+            None
+            if photos or layer.rival_weights is not None
+            else self._leeway(layer, unknown_threshold(cosines[:, :1]))
+        )
         # The collection's own species are the harder test, since they were photographed alike.
         left_out = np.concatenate(
             [

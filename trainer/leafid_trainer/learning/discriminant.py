@@ -117,6 +117,7 @@ class Discriminants:
             prototypes=np.array(prototypes, np.float32),
             counts=counts.astype(np.int32),
             equal_lengths=self._config.equal_lengths,
+            rivals=len(varied) - len(own) if len(means) < self._config.rivals_below else 0,
         )
 
     def _some_of(self, species: int, pictures: Array) -> Array:
