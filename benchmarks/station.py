@@ -4,6 +4,7 @@ import csv
 import math
 import os
 import shutil
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -142,7 +143,7 @@ def log_case(identifier: Identifier, leaves: Sequence[scenes.Leaf], work: Path) 
                 recorder.watch(frame, [steady.identify(frame)])
         with (folder / "sightings.csv").open(encoding="utf-8-sig", newline="") as file:
             labels = [row["label"] for row in csv.DictReader(file)]
-        right = sum(label == leaf[0] for label, leaf in zip(labels, leaves, strict=False))
+        right = (Counter(labels) & Counter(leaf[0] for leaf in leaves)).total()
         print(f"{len(leaves)} leaves slid over {surface.__name__}: {len(labels)} rows, {right} with the right name")
 
 

@@ -88,10 +88,9 @@ def learn(space: SpeciesSpace, lesson: Lesson, views: Sequence[View]) -> Outcome
         left_out += [left_out_similarities(trial, outputs[out, 0], labels[out])] if lesson.afresh else []
     space, refuses = space.with_pictures(points[leaves], labels[leaves]), None
     if lesson.afresh and space.unknown_below is not None and len(tried):
-        others = [each for each in (np.concatenate(left_out), _varied_similarities(space)) if len(each)]
-        # The leaves that the space carries were photographed elsewhere, and are too easy to justify a lower threshold.
-        threshold = unknown_threshold(known[tried], others[:-1])
-        space, refuses = replace(space, unknown_below=threshold), share_refused(others[0], threshold)
+        others, threshold = np.concatenate(left_out), unknown_threshold(known[tried])
+        refuses = share_refused(others if len(others) else _varied_similarities(space), threshold, len(space.counts))
+        space = replace(space, unknown_below=threshold)
     elif space.unknown_below is not None:
         earlier = np.zeros(len(space.counts), np.float32) if space.leeway is None else space.leeway
         leeway = earlier.copy()

@@ -1,7 +1,5 @@
 """Sets the thresholds for "unknown" and "no leaf" from pictures that a layer has not learned."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from leafid.learning import Array
@@ -14,8 +12,6 @@ _REJECTED_PHOTOS = 0.02
 # The lowest of a few similarities says little about the next. With fewer pictures than this, the threshold keeps a
 # distance that grows to so many standard deviations.
 _ENOUGH_PICTURES, _WIDEST_MARGIN = 25, 2
-# Where this share of other species lies below the threshold, it comes down halfway to them.
-_NEARLY_ALL = 0.97
 _SPECIES_FOLDS = 8
 _MOST_PROMISED = 0.95
 # Each side of the "no leaf" fit counts as so many crops, against this penalty on moving a standardised weight.
@@ -24,19 +20,17 @@ _MOST_OWN_CROPS = 1200
 _NEWTON_STEPS, _HALVINGS = 8, 12
 
 
-def unknown_threshold(known: Array, others: Sequence[Array] = (), photos: bool = False) -> float:
-    """From the similarities of known leaves, as pictures x copies, and those of some sets of other species."""
+def unknown_threshold(known: Array, photos: bool = False) -> float:
+    """From the similarities of known leaves, as pictures x copies."""
     threshold = np.quantile(known[:, 0], _REJECTED_PHOTOS if photos else _REJECTED_PLAIN, method="lower")
     if known.shape[1] > 1:
         threshold = min(threshold, np.quantile(known[:, 1:], _REJECTED_AUGMENTED, method="lower"))
-    threshold -= _WIDEST_MARGIN * known.std() * max(0, 1 - len(known) / _ENOUGH_PICTURES)
-    highest = max((np.quantile(each, _NEARLY_ALL) for each in others if len(each)), default=threshold)
-    return float(min(threshold, (threshold + highest) / 2))
+    return float(threshold - _WIDEST_MARGIN * known.std() * max(0, 1 - len(known) / _ENOUGH_PICTURES))
 
 
-def share_refused(others: Array, threshold: float) -> float:
-    """Of other species' leaves. A few species cannot show that all would be refused."""
-    return min(_MOST_PROMISED, float(np.mean(others < threshold)))
+def share_refused(others: Array, threshold: float, species: int) -> float:
+    """Of other species' leaves. A few `species` cannot show that the next one would be refused too."""
+    return min(_MOST_PROMISED, species / (species + 1), float(np.mean(others < threshold)))
 
 
 def left_out_similarities(space: SpeciesSpace, features: Array, labels: Array) -> Array:

@@ -2,13 +2,14 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from tqdm import tqdm
 
 from leafid.augment.copies import VALIDATION_COPIES, Copier, Cropping, kept_part
 from leafid.augment.cutout import cut_out
+from leafid.augment.scenes import Scene
 from leafid.errors import PictureError
 from leafid.inputs.collection import Row
 from leafid.inputs.pictures import read_picture
@@ -40,7 +41,9 @@ def look_at(
 ) -> list[Seen]:
     """`trunks` give each stage's features. A broken picture is named and left out."""
     stages, networks = file.settings.all_stages, list(map(Network, trunks))
-    copiers = [Copier(Cropping(each.input_side, file.locator, file.settings.crop_rule, True, 0)) for each in stages]
+    # The old species cannot be shown on the new ones' desk, so the new ones are taken off it wherever they can be.
+    croppings = (Cropping(each.input_side, file.locator, file.settings.crop_rule, True, 0) for each in stages)
+    copiers = [Copier(each, Scene(own_sheet_share=0)) for each in croppings]
     copies = np.clip(_CROPS // len(rows), VALIDATION_COPIES, _MOST_COPIES)
     teacher_copies = np.clip(_TEACHER_CROPS // len(rows), 1, _MOST_TEACHER_COPIES)
 
@@ -52,7 +55,9 @@ def look_at(
             return None
         original, key, views = copiers[0].original(picture, cut_out(picture)), zlib.crc32(picture.tobytes()), []
         for stage, copier, network, space in zip(stages, copiers, networks, spaces, strict=True):
-            crops = copier.copies(original, key, range(teacher_copies if stage.teacher else copies))
+            crops = copier.copies(
+                replace(original, lifted=False), key, range(teacher_copies if stage.teacher else copies)
+            )
             views.append(View.of(np.stack(list(map(network, crops))), space))
         return Seen(row, None if original.mask is None else rim_colours(picture), views)
 

@@ -127,11 +127,12 @@ class Deployment:
                 for (space, tried), features in zip(trials, seen, strict=True)
             ]
         )
-        others = [left_out + allowance(disturbed[:, 0])] if len(left_out) else []
-        if len(banked := fitter.banked_leaves(self.names)):
-            others.append(replace(layer, leeway=leeway).predict(banked)[1] + allowance(disturbance(banked)))
-        threshold = unknown_threshold(similarities(leeway) + allowance(disturbed), others, photos)
-        refuses, most = share_refused(others[0], threshold) if others else None, float(allowance(MOST_DISTURBANCE))
+        others = left_out + allowance(disturbed[: len(left_out), 0])
+        if not len(others) and len(banked := fitter.banked_leaves(self.names)):
+            others = replace(layer, leeway=leeway).predict(banked)[1] + allowance(disturbance(banked))
+        threshold = unknown_threshold(similarities(leeway) + allowance(disturbed), photos)
+        refuses = share_refused(others, threshold, layer.species_count) if len(others) else None
+        most = float(allowance(MOST_DISTURBANCE))
         return _Refusal(threshold, leeway, None if probe is None else slope * probe, most, refuses)
 
     def _leeway(self, layer: OutputLayer, threshold: float) -> Array:
