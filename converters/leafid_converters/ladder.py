@@ -50,7 +50,7 @@ class Ladder:
     refuses_others: float | None
     """These four are of `model`."""
     frame_agreement: float | None = None
-    """The share of its rung's named answers that `frame.tflite` gives too; None where there is none."""
+    """The share of the named answers, without a teacher, that `frame.tflite` gives too; None where there is none."""
 
     def table(self) -> str:
         rows = [
@@ -65,9 +65,7 @@ class Ladder:
         ]
         header = ["branches", "kB", "validation before", "after", "method"]
         shares = ", ".join(f"{stage.validation_share:.0%} at rung {stage.branches}" for stage in self.stages)
-        frame = (
-            f"\n{self.model.with_name(FRAME_FILE)} gives {percent(self.frame_agreement)} of its rung's named answers."
-        )
+        frame = f"\n{self.model.with_name(FRAME_FILE)} gives {percent(self.frame_agreement)} of the runtime's names."
         accuracy = f"It names {percent(self.validation_top1)} of the validation pictures"
         if self.cross_validated_top1 is not None:
             accuracy = f"It should name {percent(self.cross_validated_top1)} rightly, by cross-validation"
@@ -129,7 +127,7 @@ def convert(
         files = {rung_file(each.branches): each.model.to_bytes() for each in converted if not each.refused}
         agreement = None
         if frame:
-            files[FRAME_FILE], agreement = frame_model(run, best_student(students).model, frame)
+            files[FRAME_FILE], agreement = frame_model(run, model, frame)
         write_ladder(out, files, model.to_bytes())
     return replace(_described(converted, model, out), frame_agreement=agreement)
 

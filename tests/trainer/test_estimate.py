@@ -83,7 +83,7 @@ def test_counter_examples_are_learned_and_kept_and_a_telling_desk_is_named(tmp_p
     for label, species in {"Oak": 0, "Ash": 1, "UNKNOWN": 2}.items():
         write_pictures(tmp_path / "data" / label, [new_leaf(species, seed) for seed in range(8)])
     write_pictures(tmp_path / "data" / "No leaf", [np.roll(bottle, 40 * n, axis=1) for n in range(4)])
-    old = leafid_trainer.grow(tmp_path / "data", tmp_path / "run", max_branches=2)
+    old = leafid_trainer.grow(tmp_path / "data", tmp_path / "run", min_branches=4, max_branches=4)
     assert "It should refuse about" in capsys.readouterr().err
     write_pictures(tmp_path / "more" / "Elm", [on_desk(desk, (3, seed, 330, (320, 240))) for seed in range(8)])
     new = leafid_trainer.add(old, tmp_path / "more", tmp_path / "bigger")

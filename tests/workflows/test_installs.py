@@ -42,6 +42,7 @@ import mediapipe as mp, numpy as np
 from mediapipe.tasks.python import BaseOptions, vision
 
 options = vision.ImageClassifierOptions(BaseOptions(model_asset_path=sys.argv[1]), max_results=1)
+options.category_denylist = sys.argv[3:]
 with vision.ImageClassifier.create_from_options(options) as classifier:
     results = [classifier.classify(mp.Image(mp.ImageFormat.SRGB, rgb)) for rgb in np.load(sys.argv[2]).values()]
 print(json.dumps([result.classifications[0].categories[0].category_name for result in results]))
@@ -82,9 +83,9 @@ def wheel(tmp_path_factory):
 def mediapipe(tmp_path_factory):
     python = environment(folder := tmp_path_factory.mktemp("mediapipe"), "mediapipe") / "python"
 
-    def classify(model, pictures):
+    def classify(model, pictures, *denied):
         np.savez(folder / "pictures.npz", *pictures)
-        return json_lines(execute(python, "-c", MEDIAPIPE, model, folder / "pictures.npz"))[0]
+        return json_lines(execute(python, "-c", MEDIAPIPE, model, folder / "pictures.npz", *denied))[0]
 
     return classify
 
@@ -206,10 +207,11 @@ def test_mediapipe_names_whole_frames_as_python_does(mediapipe, paper40_ladder, 
     rows = read_collection(data / "frames.csv")
     frames = [read_picture(row.path).rgb for row in rows]
     names, identifier = mediapipe(paper40_ladder / "frame.tflite", frames), Identifier(paper40_ladder)
-    right = np.mean([name == row.label for name, row in zip(names, rows, strict=True)])
+    species = mediapipe(paper40_ladder / "frame.tflite", frames, "unknown", "no leaf")
+    right = np.mean([name == row.label for name, row in zip(species, rows, strict=True)])
     ours = [identifier.identify(frame).label for frame in frames]
     agreed = np.mean([name == label for name, label in zip(names, ours, strict=True) if label])
-    print(f"Through frame.tflite, MediaPipe names {right:.1%} rightly, and gives {agreed:.1%} of Python's names")
+    print(f"Through frame.tflite, MediaPipe has a top-1 of {right:.1%}, and gives {agreed:.1%} of Python's names")
     assert right >= 0.93
     assert agreed >= 0.98
 

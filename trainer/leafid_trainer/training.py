@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -63,6 +63,7 @@ def train(
         first_pictures = architecture.growth.first_pictures if options.pslm else len(entries)
         samples = _first_samples(entries, task, split, first_pictures, old)
         told_by_background = species_told_by_background(Examples(store, cropping), entries)
+        task = replace(task, told_by_background=np.searchsorted(species, told_by_background).tolist())
         if not old:
             cropping = chosen_framing(store, cropping, architecture, task, samples.training, progress)
         features = FeatureCache(Examples(store, cropping), copies, progress)

@@ -1,6 +1,7 @@
 """Makes `frame.tflite`, and checks it against the runtime's own locate and crop."""
 
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,8 +21,10 @@ _MOST_CHECKED = 200
 _LEAST_AGREEMENT, _TOLERATED_FRAMES = 0.9, 1
 
 
-def frame_model(run: Run, student: ModelFile, size: tuple[int, int]) -> tuple[bytes, float]:
-    """The file, and the share of the student's named answers that it gives too, on some of the run's pictures."""
+def frame_model(run: Run, model: ModelFile, size: tuple[int, int]) -> tuple[bytes, float]:
+    """The file, and the share of the named answers that it shares with the model, less its teacher."""
+    stages = tuple(stage for stage in model.settings.all_stages if not stage.teacher)
+    student = replace(model, settings=replace(model.settings, stages=stages, branches=stages[-1].branches))
     metadata = classifier_metadata(f"{FRAME_MARKER}, {student.settings.branches} branches", "frame")
     graph = with_metadata(unpack(FrameGraph(student, *size).to_bytes()), metadata)
     network, identifier, agreed = Network(graph), Identifier(student), []

@@ -1,4 +1,4 @@
-"""The rule of `leafid.model.locate` and the crop, as built-in operators around a model's main graph.
+"""The rule of `leafid.model.locate` and the crop, as built-in operators around the stages of a model without a teacher.
 
 A graph cannot branch, so both sides of each decision are computed, and blended by a flag of 0 or 1. It differs from the
 rule in one way: it follows only the blob at the mask's densest place, where the rule tries the heaviest three.
@@ -43,13 +43,21 @@ class FrameGraph:
         self._frame = self._graph.tensor((1, height, width, 3), np.uint8)
 
     def to_bytes(self) -> bytes:
-        graph, side = self._graph, next(s.input_side for s in self._model.settings.all_stages if s.graph is None)
-        locator = self._model.locator if self._rule.sure <= 255 else None
-        scores = graph.call(
-            self._model.graph, self._crop(self._locate(locator), side) if locator else self._whole(side)
-        )
+        graph, locator = self._graph, self._model.locator if self._rule.sure <= 255 else None
+        box, answer = locator and self._locate(locator), None
+        for stage in reversed(self._model.settings.all_stages):
+            crop = self._crop(box, stage.input_side) if box else self._whole(stage.input_side)
+            scores: Any = Traced(graph, graph.call(self._model.graph_of(stage), crop))
+            if answer is None:
+                answer = scores
+            elif stage.exit_from:
+                unknown = scores[..., -2:-1]
+                sure = _at_least(scores.max(axis=-1, keepdims=True), stage.exit_from * (1 - unknown))
+                exits = sure * (1 - _at_least(unknown, stage.exit_unknown_below))
+                answer = exits * scores + (1 - exits) * answer
+        assert answer is not None
         graph.as_raw_bytes()
-        return graph.to_bytes([self._frame], scores)
+        return graph.to_bytes([self._frame], answer.index)
 
     def _locate(self, locator: bytes) -> Box:
         (width, height), rule, (inner,) = self._size, self._rule, unpack(locator).subgraphs

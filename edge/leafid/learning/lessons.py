@@ -7,14 +7,13 @@ import numpy as np
 
 from leafid.augment.copies import VALIDATION_COPIES
 from leafid.learning import Array
-from leafid.learning.refusal import adapted_probe, left_out_similarities, share_refused, unknown_threshold
+from leafid.learning.refusal import MOST_LEEWAY, adapted_probe, left_out_similarities, share_refused, unknown_threshold
 from leafid.learning.space import SpeciesSpace
 from leafid.model.file import OTHER_LABELS
 
 _FOLDS = 5
 # The "no leaf" probe is fitted on only where a new picture comes this near to its threshold, in log odds.
 _SAFE_LEAD = 2.0
-_MOST_LEEWAY = 0.15
 
 
 @dataclass(frozen=True)
@@ -96,8 +95,8 @@ def learn(space: SpeciesSpace, lesson: Lesson, views: Sequence[View]) -> Outcome
         leeway = earlier.copy()
         for species in np.unique(labels[leaves]):
             own = known[tried[labels[tried] == species]]
-            shortfall = space.unknown_below - unknown_threshold(own) if len(own) else _MOST_LEEWAY
-            leeway[species] = min(_MOST_LEEWAY, earlier[species] + max(0.0, shortfall))
+            shortfall = space.unknown_below - unknown_threshold(own) if len(own) else MOST_LEEWAY
+            leeway[species] = min(MOST_LEEWAY, earlier[species] + max(0.0, shortfall))
         space, known = replace(space, leeway=leeway), known + (leeway - earlier)[labels, None]
     right = (guesses == labels)[tried]
     named = right & (known[tried, 0] >= (-1 if space.unknown_below is None else space.unknown_below))

@@ -12,6 +12,8 @@ _REJECTED_PHOTOS = 0.02
 # The lowest of a few similarities says little about the next. With fewer pictures than this, the threshold keeps a
 # distance that grows to so many standard deviations.
 _ENOUGH_PICTURES, _WIDEST_MARGIN = 25, 2
+MOST_LEEWAY = 0.15
+"""For a species that is known from few pictures, or from one surface, and so looks less familiar elsewhere."""
 _SPECIES_FOLDS = 8
 _MOST_PROMISED = 0.95
 # Each side of the "no leaf" fit counts as so many crops, against this penalty on moving a standardised weight.

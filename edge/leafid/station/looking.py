@@ -54,10 +54,9 @@ def look_at(
             say(f"Skipped {error}")
             return None
         original, key, views = copiers[0].original(picture, cut_out(picture)), zlib.crc32(picture.tobytes()), []
+        off_its_desk = replace(original, lifted=False)
         for stage, copier, network, space in zip(stages, copiers, networks, spaces, strict=True):
-            crops = copier.copies(
-                replace(original, lifted=False), key, range(teacher_copies if stage.teacher else copies)
-            )
+            crops = copier.copies(off_its_desk, key, range(teacher_copies if stage.teacher else copies))
             views.append(View.of(np.stack(list(map(network, crops))), space))
         return Seen(row, None if original.mask is None else rim_colours(picture), views)
 

@@ -21,7 +21,7 @@ class Gcnn(Architecture):
     """A shipped branch is the first stages on a new view of the input, or the next stage on a view's merged maps."""
 
     input_side = _SIDE
-    growth = GrowthConfig(error_target=0.005, class_error=0.03, first_pictures=6, least_gain=0.005, max_branches=10)
+    growth = GrowthConfig(error_target=0.008, class_error=0.03, first_pictures=6, least_gain=0.005, max_branches=10)
     copies = 8
     discriminant = DiscriminantConfig(prototypes=4, equal_lengths=True)
     has_teacher = True

@@ -1,6 +1,6 @@
 """What is to be learned."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -30,6 +30,8 @@ class Task:
     """The pictures that are to be "unknown" or "no leaf". They come last in the store, and have no entry above."""
     on_sheets: Array = field(default_factory=lambda: np.zeros(0, int))
     """The pictures whose leaf lies on a plain sheet."""
+    told_by_background: Sequence[int] = ()
+    """The species that were photographed on a surface of their own."""
 
     @property
     def species_count(self) -> int:
