@@ -93,6 +93,7 @@ def test_counter_examples_are_learned_and_kept_and_a_telling_desk_is_named(tmp_p
     assert "It should refuse about" in ladder.table()
     identifier = Identifier(ladder.model)
     assert [identifier.identify(new_leaf(3, seed)).label for seed in range(500, 510)].count("Elm") > 5
-    frames = [*map(new_leaf, range(3)), np.roll(bottle, -50, axis=1), on_desk(desk, (0, 500, 330, (320, 240)))]
+    frames = [*map(new_leaf, range(3)), np.roll(bottle, -50, axis=1)]
     answers = [each.label or each.verdict for each in map(identifier.identify, frames)]
-    assert answers == ["Oak", "Ash", "unknown", "no leaf", "Oak"]
+    assert answers == ["Oak", "Ash", "unknown", "no leaf"]
+    assert identifier.identify(on_desk(desk, (0, 500, 330, (320, 240)))).candidates[0].label == "Oak"

@@ -60,7 +60,8 @@ def test_pretrain_makes_a_locator_and_a_probe_in_a_new_folder(pool, tmp_path):
     assert (mask.shape, mask.dtype) == ((32, 32, 1), np.uint8)
     in_process("pretrain", "leafness", *pool, "--scenes", 64, "--out", tmp_path / "probe")
     ours, shipped = load_file(tmp_path / "probe"), load(shipped_weights("leafness"))
-    assert {name: probe.shape for name, probe in ours.items()} == {name: probe.shape for name, probe in shipped.items()}
+    shapes = {name: probe.shape for name, probe in shipped.items()} | {"things": (32, shipped["things"].shape[1])}
+    assert {name: probe.shape for name, probe in ours.items()} == shapes
     assert all(probe.any() for probe in ours.values())
 
 

@@ -57,7 +57,7 @@ class SteadyIdentifier:
         ]
         results = [each.next(frame, box, Box.square(box.centre, box.length)) for box, each in self._followed]
         results = results or [self._largest.next(frame, None, None)]
-        final = all(each.final for _, each in self._followed or [(None, self._largest)])
+        final = all(each.final for _, each in self._followed) if boxes else self._largest.final
         return [each for each in results if each.verdict != "no leaf"], final
 
 
