@@ -19,7 +19,7 @@ FRAMES = [
     *map(new_leaf, SPECIES),
     on_desk(plain_desk(), (1, 500, 120, (520, 120))),
     on_desk(plain_desk(), (2, 500, 280, (170, 240)), (4, 500, 150, (500, 330))),
-    on_desk(plain_desk(), (3, 500, 330, (560, 400))),
+    on_desk(plain_desk(), (3, 500, 330, (490, 330))),
     plain_desk(),
 ]
 

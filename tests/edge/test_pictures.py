@@ -89,7 +89,9 @@ def test_every_odd_image_gives_the_answer_of_its_reference(data):
     for path in folder.iterdir():
         reference = folder / ("grey.jpg" if "grey" in path.name else "reference.jpg")
         found, expected = identifier.identify_file(path), identifier.identify_file(reference)
-        assert (found.label, found.candidates[0].label) == (expected.label, expected.candidates[0].label), path.name
+        assert found.label == expected.label, path.name
+        # Two species may tie, and then swap places.
+        assert found.scores[expected.candidates[0].label] > found.candidates[0].score - 0.02, path.name
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))

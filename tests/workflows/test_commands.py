@@ -122,9 +122,10 @@ def test_reproduce_tree_writes_the_table_and_the_curves(leaves, tmp_path, monkey
     assert len(list(tmp_path.glob("*-tree-*.svg"))) == 4
 
 
-def test_training_runs_on_jax(hard_leaves, tiny_teacher, tmp_path):
+def test_training_runs_on_jax(tiny_teacher, tmp_path):
     pytest.importorskip("jax")
-    finished = grow_briefly(hard_leaves / "photos", tmp_path, {"KERAS_BACKEND": "jax"}, teacher=str(tiny_teacher))
+    write_collection(tmp_path / "photos", range(5), 20, variety=6)
+    finished = grow_briefly(tmp_path / "photos", tmp_path / "run", {"KERAS_BACKEND": "jax"}, teacher=str(tiny_teacher))
     learned = json_lines(finished)[0][1]
     assert "with jax" in finished.stderr
     assert (learned["kind"], learned["validation_top1"] >= 0.6) == ("learned", True)

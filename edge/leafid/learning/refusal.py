@@ -14,6 +14,7 @@ _REJECTED_PHOTOS = 0.02
 _ENOUGH_PICTURES, _WIDEST_MARGIN = 25, 2
 MOST_LEEWAY = 0.15
 """For a species that is known from few pictures, or from one surface, and so looks less familiar elsewhere."""
+_NEARLY_ALL, _LOWEST_EASED = 0.97, 0.8
 _SPECIES_FOLDS = 8
 _MOST_PROMISED = 0.95
 # Each side of the "no leaf" fit counts as so many crops, against this penalty on moving a standardised weight.
@@ -28,6 +29,12 @@ def unknown_threshold(known: Array, photos: bool = False) -> float:
     if known.shape[1] > 1:
         threshold = min(threshold, np.quantile(known[:, 1:], _REJECTED_AUGMENTED, method="lower"))
     return float(threshold - _WIDEST_MARGIN * known.std() * max(0, 1 - len(known) / _ENOUGH_PICTURES))
+
+
+def eased(threshold: float, others: Array) -> float:
+    """Very uniform pictures give a threshold that a change of camera would miss. It eases where others allow."""
+    halfway = (threshold + np.quantile(others, _NEARLY_ALL)) / 2 if len(others) else threshold
+    return float(min(threshold, max(halfway, _LOWEST_EASED)))
 
 
 def share_refused(others: Array, threshold: float, species: int) -> float:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from leafid.learning.output_layer import OutputLayer
-from leafid.learning.refusal import MOST_LEEWAY, left_out_similarities, share_refused, unknown_threshold
+from leafid.learning.refusal import MOST_LEEWAY, eased, left_out_similarities, share_refused, unknown_threshold
 from leafid.learning.space import SpeciesSpace
 from leafid_trainer.learning.allowance import MOST_DISTURBANCE, disturbance_probe, species_leeway
 from leafid_trainer.learning.calibration import sharpening
@@ -130,7 +130,7 @@ class Deployment:
         others = left_out + allowance(disturbed[: len(left_out), 0])
         if not len(others) and len(banked := fitter.banked_leaves(self.names)):
             others = replace(layer, leeway=leeway).predict(banked)[1] + allowance(disturbance(banked))
-        threshold = unknown_threshold(similarities(leeway) + allowance(disturbed), photos)
+        threshold = eased(unknown_threshold(similarities(leeway) + allowance(disturbed), photos), others)
         refuses = share_refused(others, threshold, layer.species_count) if len(others) else None
         if told := list(fitter.task.told_by_background):
             leeway = np.zeros(layer.species_count, np.float32) if leeway is None else leeway
