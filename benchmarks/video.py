@@ -16,7 +16,7 @@ from leafid.model.file import read_model
 from leafid.model.runtime import Network
 from leafid_converters.frame.graph import FrameGraph
 
-_TURNS = 7
+_TURNS = 3
 
 
 def mean_ms(look: Callable[[Pixels], object], frames: Sequence[Pixels]) -> float:
@@ -33,9 +33,9 @@ def main() -> None:
     clips = {
         "frames.csv": frames * 5,
         "sliding leaves": list(
-            scenes.sliding_clip(scenes.leaves_of(COLUMNS["paper40"].rows(data)[::134]), scenes.paper)
+            scenes.sliding_clip(scenes.leaves_of(COLUMNS["paper40"].rows(data)[::268]), scenes.paper)
         ),
-        "unchanged": [scenes.with_noise(frames[0], random) for _ in range(20)] * 30,
+        "unchanged": [scenes.with_noise(frames[0], random) for _ in range(20)] * 15,
     }
     contestants = {
         "MobileNetV2": lambda frame: peer(crop(frame, None, 224)).argmax(),

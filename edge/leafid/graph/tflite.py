@@ -1,5 +1,6 @@
 """A TFLite file as the objects of its schema, and back."""
 
+import hashlib
 import math
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ class _SharingBuilder(flatbuffers.Builder):  # type: ignore[misc]
         self._written: dict[tuple[str, bytes], int] = {}
 
     def CreateNumpyVector(self, array: Any) -> int:
-        if (key := (array.dtype.str, array.tobytes())) not in self._written:
+        if (key := (array.dtype.str, hashlib.sha256(array.tobytes()).digest())) not in self._written:
             # TFLite's schema asks for weights on 16-byte boundaries, which its Python bindings forget.
             self.Prep(16, array.nbytes)
             self._written[key] = super().CreateNumpyVector(array)
@@ -31,7 +32,8 @@ def unpack(graph: bytes) -> Any:
 def pack(model: Any) -> bytes:
     builder = _SharingBuilder()
     builder.Finish(model.Pack(builder), _IDENTIFIER)
-    return bytes(builder.Output())
+    # `Output` would make one more copy, which counts on a small device.
+    return bytes(memoryview(builder.Bytes)[builder.Head() :])
 
 
 class GraphSize(NamedTuple):

@@ -42,6 +42,8 @@ def teach(data: str | Path, out: str | Path, model: str | Path | None = None, *,
 
     stages = file.settings.all_stages
     trunks = [without_output_layer(file.graph_of(stage)) for stage in stages]
+    # A teacher's graph is large, and its trunk has all that is needed of it.
+    file = replace(file, other_graphs={})
     spaces = [SpeciesSpace.from_bytes(file.spaces[stage.branches]) for stage in stages]
     seen = look_at([*rows, *counter], file, trunks, spaces)
     if lost := sorted({row.label for row in (*rows, *counter)} - {each.row.label for each in seen}):
