@@ -14,6 +14,7 @@ _REJECTED_PHOTOS = 0.02
 _ENOUGH_PICTURES, _WIDEST_MARGIN = 25, 2
 MOST_LEEWAY = 0.15
 """For a species that is known from few pictures, or from one surface, and so looks less familiar elsewhere."""
+# A threshold eases halfway to where this share of other species lies below it, and no further than the lowest.
 _NEARLY_ALL, _LOWEST_EASED = 0.97, 0.8
 _SPECIES_FOLDS = 8
 _MOST_PROMISED = 0.95

@@ -65,8 +65,8 @@ def teach(data: str | Path, out: str | Path, model: str | Path | None = None, *,
         spaces={stage.branches: outcome.space.to_bytes() for stage, outcome in zip(stages, outcomes, strict=True)},
     )
     write_atomically(out, new.to_bytes())
-    single = [each for each in seen if each.rim is not None and each.row.label in species]
-    if told := told_by_background([each.rim for each in single if each.rim is not None], [e.row.label for e in single]):
+    rims = [(each.rim, each.row.label) for each in seen if each.rim is not None and each.row.label in species]
+    if told := told_by_background([rim for rim, _ in rims], [label for _, label in rims]):
         say(f"Note: {background_caution(told)}")
     _say_outcome(out, new, answers, labels, outcomes[-1])
     return out
