@@ -21,7 +21,7 @@ from leafid_workflows.synthetic import write_collection
 from tests.helpers import contents, grow_briefly, json_lines, new_leaf, write_video
 
 
-def plain_dinov2(model, pixels):
+def plain_dinov2(model, pixels, read):
     """The network as it is usually written, with nothing folded or rounded."""
 
     def norm(tokens, name):
@@ -38,24 +38,37 @@ def plain_dinov2(model, pixels):
         [model.weights["embeddings.cls_token"][0], dense(patches, "embeddings.patch_embeddings.projection")]
     )
     tokens += model.weights["embeddings.position_embeddings"][0]
+    tokens = tokens[np.append(True, read)]
+    count = len(tokens)
     for layer in (f"encoder.layer.{index}" for index in range(model.layers)):
         query, key, value = (
-            dense(norm(tokens, f"{layer}.norm1"), f"{layer}.attention.attention.{part}").reshape(257, model.heads, -1)
+            dense(norm(tokens, f"{layer}.norm1"), f"{layer}.attention.attention.{part}").reshape(count, model.heads, -1)
             for part in ("query", "key", "value")
         )
         shares = softmax(np.einsum("ihd,jhd->hij", query, key) / np.sqrt(key.shape[-1]), axis=-1)
-        mixed = np.einsum("hij,jhd->ihd", shares, value).reshape(257, -1)
+        mixed = np.einsum("hij,jhd->ihd", shares, value).reshape(count, -1)
         tokens += dense(mixed, f"{layer}.attention.output.dense") * model.weights[f"{layer}.layer_scale1.lambda1"]
         hidden = dense(norm(tokens, f"{layer}.norm2"), f"{layer}.mlp.fc1")
         hidden *= (1 + erf(hidden / np.sqrt(2))) / 2
         tokens += dense(hidden, f"{layer}.mlp.fc2") * model.weights[f"{layer}.layer_scale2.lambda1"]
-    tokens = norm(tokens, "layernorm")
-    return np.concatenate([tokens[0], tokens[1:].mean(axis=0)])
+    return norm(tokens, "layernorm")[0]
 
 
 def test_the_graph_computes_dinov2(tiny_teacher):
     model, pixels = weights.load_teacher(str(tiny_teacher)), crop(new_leaf(0), None, INPUT_SIDE)
-    assert Network(teacher_graph(model))(pixels) == pytest.approx(plain_dinov2(model, pixels), abs=0.05)
+    whole, disc = np.ones(256, bool), np.hypot(*(np.indices((16, 16)) - 7.5)).ravel() < 8
+    # The disc has 208 patches, and its last gives way to the class token.
+    disc[np.flatnonzero(disc)[-1]] = False
+    assert Network(teacher_graph(model, 1))(pixels) == pytest.approx(plain_dinov2(model, pixels, whole), abs=0.05)
+    assert Network(teacher_graph(model))(pixels) == pytest.approx(plain_dinov2(model, pixels, disc), abs=0.05)
+
+
+def test_the_corners_are_not_read(tiny_teacher):
+    network, pixels = Network(teacher_graph(weights.load_teacher(str(tiny_teacher)))), crop(new_leaf(0), None, 448)
+    cornered, centred = pixels.copy(), pixels.copy()
+    cornered[:56, :56] = cornered[-56:, -56:] = centred[200:256, 200:256] = 255, 0, 255
+    assert np.array_equal(network(cornered), network(pixels))
+    assert not np.allclose(network(centred), network(pixels))
 
 
 def test_a_hard_collection_gets_shipped_branches_a_learned_one_and_the_teacher(taught_run):

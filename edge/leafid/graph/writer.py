@@ -119,16 +119,23 @@ class GraphWriter:
         shape[axis] = sum(self.shape(each)[axis] for each in tensors)
         return self.operator("CONCATENATION", tensors, shape, _made("ConcatenationOptions", axis=axis))
 
+    def gather(self, tensor: int, indices: Sequence[int] | Array, axis: int) -> int:
+        shape = self.shape(tensor)
+        shape[axis] = len(indices)
+        inputs, options = [tensor, self.constant(indices, np.int32)], _made("GatherOptions", axis=axis)
+        return self.operator("GATHER", inputs, shape, options, dtype=self._dtype(tensor))
+
     def softmax(self, tensor: int) -> int:
         return self.operator("SOFTMAX", [tensor], options=_made("SoftmaxOptions", beta=1.0))
 
-    def float_dense(self, row: int, kernel: Array, half: bool) -> int:
+    def float_dense(self, rows: int, kernel: Array, half: bool) -> int:
         """With a kernel of outputs x inputs."""
         weights = self.constant(kernel, np.float16 if half else np.float32)
         if half:
             weights = self.operator("DEQUANTIZE", [weights], version=_FLOAT16_DEQUANTIZE_VERSION)
-        inputs = [row, weights, self.constant(np.zeros(len(kernel)))]
-        return self.operator("FULLY_CONNECTED", inputs, (1, len(kernel)), _made("FullyConnectedOptions"))
+        inputs = [rows, weights, self.constant(np.zeros(len(kernel)))]
+        shape = (self.shape(rows)[0], len(kernel))
+        return self.operator("FULLY_CONNECTED", inputs, shape, _made("FullyConnectedOptions"))
 
     def dense(self, tensor: int, kernel: Array, bias: Array) -> int:
         """With a kernel of outputs x inputs, stored as int8. The interpreter quantizes each input row as it comes."""

@@ -17,12 +17,17 @@ class Bank:
     arrays: Mapping[str, Array] = field(default_factory=dict)
     """As PART/MAP, and `disturbance/DEPTH` for the probes of a busy background."""
 
-    def covers(self, names: Mapping[str, int]) -> bool:
-        return all(f"others/{name}" in self.arrays for name in names)
+    def covers(self, widths: Mapping[str, int]) -> bool:
+        return all(self._rows("others", name, width) is not None for name, width in widths.items())
+
+    def _rows(self, part: Part, name: str, width: int) -> Array | None:
+        """A run keeps the bank that it began with, which may have seen another teacher."""
+        rows = self.arrays.get(f"{part}/{name}")
+        return rows if rows is not None and rows.shape[1] == width else None
 
     def joined(self, part: Part, widths: Mapping[str, int], filler: Array) -> Array:
         """Rows of these maps side by side. A learned map, which the bank cannot know, gets its part of `filler`."""
-        found = [self.arrays.get(f"{part}/{name}") for name in widths]
+        found = [self._rows(part, name, width) for name, width in widths.items()]
         rows = np.tile(filler, (max((len(each) for each in found if each is not None), default=0), 1))
         for each, end in zip(found, np.cumsum(list(widths.values())), strict=True):
             if each is not None:
