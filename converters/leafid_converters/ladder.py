@@ -114,10 +114,11 @@ def convert(
 
         spaces, data = spaces_of(run), VerificationData(run)
         with tqdm(desc="Converting", total=len(run.rungs), unit="rung", leave=False, disable=None) as progress:
-            converted = []
-            for rung in run.student_rungs:
+            converted, larger = list["ConvertedRung"](), None
+            for rung in reversed(run.student_rungs):
                 converter = RungConverter(run, rung, spaces.get(rung["branches"]), data, precision, fuse)
-                converted.append(converter.convert(qat))
+                converted.insert(0, converter.convert(qat, larger))
+                larger = converter
                 progress.update()
             if not (students := [each for each in converted if not each.refused]):
                 raise LeafidError(_described(converted, None, out).refusal())

@@ -12,11 +12,13 @@ from leafid.inputs.frames import Pixels
 from leafid.learning.output_layer import OutputLayer
 from leafid.learning.space import SpeciesSpace
 from leafid.model.file import ModelFile, Settings
+from leafid.model.runtime import Network
 from leafid_converters.graph.metadata import classifier_metadata
 from leafid_converters.graph.parts import Parts
 from leafid_converters.graph.simplify import on_smallest_crop, simplified
 from leafid_converters.quantize.calibration import equalised, typical_crops
 from leafid_converters.quantize.refit import refitter
+from leafid_converters.trunk import Trunk, is_start_of
 from leafid_converters.verify.comparison import TOLERATED_LOSS, Comparison, ConvertedRung
 from leafid_converters.verify.data import VerificationData
 from leafid_trainer.networks.building import multiply_adds
@@ -35,65 +37,65 @@ class RungConverter:
         self._nodes, self._side = on_smallest_crop(rung_nodes(self._branches), run.cropping.side)
         self._parts = Parts.of(simplified(self._nodes, fuse), self._side)
         self._validation = data.validation.thinned_to(self._side)
+        self._reusable: Trunk | None = None
         self._held_out, self._final = (
             OutputLayer.unpacked(f"{role}/{count}", run.arrays) for role in ("held-out", "final")
         )
 
-    def convert(self, qat: bool) -> ConvertedRung:
+    def convert(self, qat: bool, larger: "RungConverter | None" = None) -> ConvertedRung:
         """The first attempt that loses no more than a point, or else the one that loses least."""
-        if self._precision != "int8":
-            return self._attempt(self._precision, self._parts, self._validation.pixels[:1])
-        tried: list[ConvertedRung] = []
-        for attempt in self._int8_attempts(tried, qat):
-            tried.append(self._attempt(*attempt))
-            if tried[-1].comparison.loss <= TOLERATED_LOSS:
+        tried: list[tuple[ConvertedRung, Trunk]] = []
+        for trunk in self._trunks(tried, qat, larger):
+            tried.append((self._attempt(trunk), trunk))
+            if tried[-1][0].comparison.loss <= TOLERATED_LOSS:
                 break
-        return min(tried, key=lambda each: (each.refused, each.comparison.loss))
+        converted, trunk = min(tried, key=lambda each: (each[0].refused, each[0].comparison.loss))
+        # What is trained for one rung's output layer may not serve another's.
+        self._reusable = None if converted.refused or trunk.method == "QAT" else trunk
+        return converted
 
-    def _int8_attempts(self, tried: list[ConvertedRung], qat: bool) -> Iterator[tuple[str, Parts, Pixels]]:
+    def _trunks(
+        self, tried: list[tuple[ConvertedRung, Trunk]], qat: bool, larger: "RungConverter | None"
+    ) -> Iterator[Trunk]:
+        def exported(method: str, parts: Parts, calibration: Pixels) -> Trunk:
+            return Trunk.exported(method, parts, self._precision, calibration, self._data)
+
+        if larger and larger._reusable and is_start_of(self._parts, larger._parts):
+            yield larger._reusable.cut_to(self._parts, self._precision, len(self._final.projection))
+        if self._precision != "int8":
+            yield exported(self._precision, self._parts, self._validation.pixels[:1])
+            return
         training = self._data.training.thinned_to(self._side)
         calibration = training.calibration()
         parts = equalised(self._parts, calibration)
         if not qat:
-            yield "refitted", parts, calibration
-            yield "recalibrated", parts, typical_crops(parts.trunk, calibration)
+            if not tried:
+                yield exported("refitted", parts, calibration)
+            yield exported("recalibrated", parts, typical_crops(parts.trunk, calibration))
         # Training takes long, so it waits for a loss that is not luck.
-        if all(each.refused for each in tried):
+        if all(each.refused for each, _ in tried):
             from leafid_converters.quantize.qat import train_aware
 
             features = training.features(self._branches)
-            yield "QAT", train_aware(parts, self._held_out, training.pixels, features, calibration), calibration
-
-    def _attempt(self, method: str, parts: Parts, calibration: Pixels) -> ConvertedRung:
-        data, trunk = self._data, parts.export_trunk(self._precision, calibration)
-        metadata = classifier_metadata(f"leafid, {len(self._branches)} branches")
-        features = joined(trunk, parts.export_statistics(self._precision))
-        refit: Callable[[Any], Any] = replace
-        if self._precision == "int8":
-            training = data.training.thinned_to(self._side)
-            refit = refitter(training.features(self._branches), training.through(features))
-
-        def check(layer: OutputLayer) -> tuple[bytes, Array, Comparison]:
-            content = joined(features, refit(layer).graph(half=self._precision != "float32"), metadata)
-            scores = self._validation.through(content)
-            return (
-                content,
-                scores,
-                data.compare(layer.predict(self._validation.features(self._branches))[0], scores),
+            yield exported(
+                "QAT", train_aware(parts, self._held_out, training.pixels, features, calibration), calibration
             )
 
+    def _attempt(self, trunk: Trunk) -> ConvertedRung:
+        data, count, floats = self._data, len(self._branches), self._validation.features(self._branches)
+        refit: Callable[[Any], Any] = replace
+        if trunk.training is not None:
+            refit = refitter(data.training.features(self._branches), trunk.training)
+        twin, final = (refit(each).graph(half=self._precision != "float32") for each in (self._held_out, self._final))
+        content = joined(trunk.to_features, final, classifier_metadata(f"leafid, {count} branches"))
+        own = data.compare(self._final.predict(floats)[0], self._validation.through(content))
         # The final layer has learned the validation pictures, so a twin without them gives the figures.
-        _, scores, comparison = check(self._held_out)
-        content, _, own = check(self._final)
-        spaces = {len(self._branches): refit(self._space).to_bytes()} if self._space else {}
+        scores = np.stack(list(map(Network(twin), trunk.validation)))
+        comparison = data.compare(self._held_out.predict(floats)[0], scores)
+        spaces = {count: refit(self._space).to_bytes()} if self._space else {}
         model = ModelFile(self._settings(comparison), content, self._run.cropping.locator, spaces=spaces)
-        return ConvertedRung(
-            model,
-            method,
-            own if own.surely_lost else comparison,
-            self._like_the_file(scores),
-            data.errors(scores),
-        )
+        verdict = own if own.surely_lost else comparison
+        return ConvertedRung(model, trunk.method, verdict, self._like_the_file(scores), data.errors(scores))
 
     def _like_the_file(self, twins: Array) -> Array:
         """The twin's scores at the file's temperature. The file has learned these pictures, and finds all familiar."""

@@ -64,8 +64,19 @@ def test_a_rung_that_still_loses_is_not_written(run, ladder, tmp_path, monkeypat
     folder = shutil.copytree(ladder, tmp_path / "ladder")
     spoil_exports(monkeypatch, 3)
     converted = convert(only(run, 1, 2), folder, int8=True)
-    assert sorted(path.name for path in folder.glob("*.tflite")) == ["branches-02.tflite", "model.tflite"]
-    assert all(text in converted.refusal() for text in ("rung 1 loses", "points", "--float16"))
+    assert sorted(path.name for path in folder.glob("*.tflite")) == ["branches-01.tflite", "model.tflite"]
+    assert all(text in converted.refusal() for text in ("rung 2 loses", "points", "--float16"))
+
+
+def test_smaller_rungs_are_cut_from_one_export_and_give_what_their_own_would(run, tmp_path, monkeypatch):
+    export, calls = Parts.export_trunk, []
+    monkeypatch.setattr(Parts, "export_trunk", lambda *given: calls.append(1) or export(*given))
+    cut, *others = convert(run, tmp_path / "all").rungs
+    assert len(calls) == len({Identifier(each.path).settings.input_side for each in (cut, *others)}) < 3
+    (own,) = convert(only(run, 1), tmp_path / "one").rungs
+    assert cut.size_bytes == pytest.approx(own.size_bytes, rel=0.01)
+    ours, theirs = (Identifier(each.path).identify(new_leaf(0)).outputs for each in (cut, own))
+    assert ours == pytest.approx(theirs, abs=1e-5)
 
 
 def test_an_interrupted_conversion_leaves_the_earlier_ladder(run, ladder, tmp_path, monkeypatch):

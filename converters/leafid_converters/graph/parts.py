@@ -35,6 +35,11 @@ class Parts:
         joints = {name: shape[name] for node in tail for name in node.inputs if name not in in_tail}
         return cls(side, [node for node in nodes if node.name not in in_tail], tail, joints)
 
+    @property
+    def is_pooled(self) -> bool:
+        """Whether its features are the statistics of one joint after another."""
+        return [node.inputs[0] for node in self.tail if node.layer == STATISTICS] == list(self.joints)
+
     def trunk_model(self, library: Any = keras) -> Any:
         return build(library, self.trunk, {PIXELS: (self.side, self.side, 3)}, list(self.joints))
 

@@ -1,6 +1,5 @@
 """Prepares a float trunk for int8, where all channels of a map share one scale."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,7 +11,7 @@ from leafid_converters.graph.parts import Parts
 from leafid_trainer.networks.building import build
 from leafid_trainer.networks.graph import CONVOLUTIONS, PIXELS, Array, Node
 
-_BATCH = 32
+_BATCH = 8
 _QUIETEST = 1e-3
 _TYPICAL_SHARE = 0.8
 _CHANNELWISE = ("Add", "MaxPooling2D", "GlobalAveragePooling2D")
@@ -21,12 +20,9 @@ _CHANNELWISE = ("Add", "MaxPooling2D", "GlobalAveragePooling2D")
 def channel_ranges(trunk: Sequence[Node], crops: Pixels) -> dict[str, Array]:
     """For each convolution and sum: its least and greatest values, as 2 x crops x channels."""
     names = [node.name for node in trunk if node.layer in (*CONVOLUTIONS, "Add")]
-    model, found = build(keras, trunk, {PIXELS: crops.shape[1:]}, names), defaultdict(list)
-    for start in range(0, len(crops), _BATCH):
-        outputs = keras.tree.flatten(model([crops[start : start + _BATCH].astype(np.float32)]))
-        for name, maps in zip(names, map(np.asarray, outputs), strict=True):
-            found[name].append([maps.min(axis=(1, 2)), maps.max(axis=(1, 2))])
-    return {name: np.concatenate(parts, axis=1) for name, parts in found.items()}
+    maps = build(keras, trunk, {PIXELS: crops.shape[1:]}, names)
+    ends = [[end(each, (1, 2)) for end in (keras.ops.min, keras.ops.max)] for each in maps.outputs]
+    return dict(zip(names, map(np.array, keras.Model(maps.inputs, ends).predict([crops], _BATCH, 0)), strict=True))
 
 
 def equalised(parts: Parts, crops: Pixels) -> Parts:

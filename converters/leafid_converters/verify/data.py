@@ -19,10 +19,11 @@ from leafid_trainer.networks.graph import PIXELS, Array, Branch, all_nodes, outp
 from leafid_trainer.runs.run import Run
 from leafid_trainer.teacher.dinov2 import INPUT_SIDE
 
-_REFIT_CROPS = 2000
-_REFIT_COPIES = 8
-_CALIBRATION_CROPS = 96
+_REFIT_CROPS = 1000
+_REFIT_COPIES = 4
+_CALIBRATION_CROPS = 64
 _MOST_VALIDATED = 1500
+_BATCH = 8
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class VerificationData:
     def __init__(self, run: Run) -> None:
         self._run, side = run, run.cropping.side
         self._forward = forward_pass(
-            all_nodes(run.branches), {PIXELS: (side, side, 3)}, [each.output for each in run.branches]
+            all_nodes(run.branches), {PIXELS: (side, side, 3)}, [each.output for each in run.branches], _BATCH
         )
         with closing(run.open_pictures()) as store:
             entries = store.entries
@@ -67,10 +68,12 @@ class VerificationData:
         self.validation = self._crops(self._scored, VALIDATION_COPIES)
 
     def _crops(self, pictures: list[int], copies: int) -> Crops:
+        side = self._run.cropping.side
+        pixels = np.empty((len(pictures) * copies, side, side, 3), np.uint8)
         with closing(self._run.open_pictures()) as store:
-            pixels = np.concatenate(
-                list(Examples(store, self._run.cropping).crops([(each, range(copies)) for each in pictures]))
-            )
+            made = Examples(store, self._run.cropping).crops([(each, range(copies)) for each in pictures])
+            for part, crops in zip(np.split(pixels, len(pictures)), made, strict=True):
+                part[:] = crops
         maps = zip(*self._forward([crop] for crop in pixels), strict=True)
         return Crops(
             pixels, {branch.output: np.stack(each) for branch, each in zip(self._run.branches, maps, strict=True)}
@@ -89,7 +92,7 @@ class VerificationData:
     def training(self) -> Crops:
         """Crops of training pictures. A small collection gives more copies of each."""
         pictures = self._training[: _REFIT_CROPS // _REFIT_COPIES]
-        return self._crops(pictures, min(_REFIT_CROPS // len(pictures), 4 * _REFIT_COPIES))
+        return self._crops(pictures, min(_REFIT_CROPS // len(pictures), 8 * _REFIT_COPIES))
 
     def by_picture(self, outputs: Array) -> Array:
         """The outputs for validation crops, as pictures x copies x outputs."""

@@ -1,5 +1,6 @@
-"""Edits TFLite graphs: joins a tail to a trunk, and cuts the output layer off again."""
+"""Edits TFLite graphs: joins a tail to a trunk, and cuts parts off again."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from ai_edge_litert import schema_py_generated as schema
@@ -52,15 +53,39 @@ def with_metadata(model: Any, metadata: bytes) -> bytes:
 
 
 def without_output_layer(content: bytes) -> bytes:
-    """The graph up to its last joint, which gives the features. All that `joined` added there comes last."""
+    """The graph up to its last joint, which gives the features."""
     model = unpack(content)
     (graph,) = model.subgraphs
-    features = [tensor.name for tensor in graph.tensors].index(_FEATURES.encode())
-    last = next(index for index, operator in enumerate(graph.operators) if features in operator.outputs)
-    del graph.operators[last + 1 :], model.operatorCodes[1 + max(each.opcodeIndex for each in graph.operators) :]
-    kept = 1 + max(max(*each.inputs, *each.outputs) for each in graph.operators)
-    for tensor in graph.tensors[kept:]:
-        model.buffers[tensor.buffer].data = None
-    del graph.tensors[kept:]
-    graph.inputs, graph.outputs = graph.inputs[:1], [features]
+    graph.outputs = [[tensor.name for tensor in graph.tensors].index(_FEATURES.encode())]
+    return _without_unused(model)
+
+
+def with_outputs(content: bytes, places: Sequence[int]) -> bytes:
+    """The part of a graph that gives these of its outputs."""
+    model = unpack(content)
+    (graph,) = model.subgraphs
+    graph.outputs = [graph.outputs[place] for place in places]
+    return _without_unused(model)
+
+
+def _without_unused(model: Any) -> bytes:
+    (graph,), operators = model.subgraphs, []
+    needed = set(graph.outputs)
+    for operator in reversed(graph.operators):
+        if needed.intersection(operator.outputs):
+            operators.insert(0, operator)
+            needed.update(operator.inputs, operator.outputs)
+    tensors, codes = sorted(needed - {_ABSENT}), sorted({operator.opcodeIndex for operator in operators})
+    moved = {_ABSENT: _ABSENT} | {old: new for new, old in enumerate(tensors)}
+    for part in (graph, *operators):
+        part.inputs, part.outputs = ([moved[n] for n in side if n in moved] for side in (part.inputs, part.outputs))
+    for operator in operators:
+        operator.opcodeIndex = codes.index(operator.opcodeIndex)
+    graph.tensors, graph.operators = [graph.tensors[index] for index in tensors], operators
+    model.operatorCodes, model.signatureDefs = [model.operatorCodes[index] for index in codes], None
+    # Buffer 0 stands for no data.
+    buffers = sorted({0, *(each.buffer for each in (*graph.tensors, *(model.metadata or ())))})
+    for each in (*graph.tensors, *(model.metadata or ())):
+        each.buffer = buffers.index(each.buffer)
+    model.buffers = [model.buffers[index] for index in buffers]
     return pack(model)

@@ -17,10 +17,15 @@ _CROPS_AT_A_TIME = 4096
 Forward = Callable[[Iterable[Sequence[Array]]], Iterator[list[Array]]]
 
 
-def forward_pass(nodes: Sequence[Node], inputs: Mapping[str, Sequence[int]], outputs: Sequence[str]) -> Forward:
+def forward_pass(
+    nodes: Sequence[Node],
+    inputs: Mapping[str, Sequence[int]],
+    outputs: Sequence[str],
+    largest_batch: int = _LARGEST_BATCH,
+) -> Forward:
     """A function from each crop's inputs to its outputs, which works in batches."""
     model = build(keras, nodes, inputs, outputs)
-    size = min(_LARGEST_BATCH, max(1, _BATCH_VALUES // sum(int(np.prod(shape)) for shape in inputs.values())))
+    size = min(largest_batch, max(1, _BATCH_VALUES // sum(int(np.prod(shape)) for shape in inputs.values())))
 
     def forward(crops: Iterable[Sequence[Array]]) -> Iterator[list[Array]]:
         crops = iter(crops)
