@@ -1,9 +1,12 @@
 import json
+import shutil
 import zipfile
+from pathlib import Path
 
 import pytest
 
 from leafid import Identifier, LeafidError
+from leafid.files import write_atomically
 from leafid.model import file as model_file
 from leafid.model.file import read_model
 from leafid.model.ladder import STARTER_MODEL
@@ -65,3 +68,18 @@ def test_a_model_of_each_format_version_names_its_leaves(stored):
     identifier = Identifier(stored / "model.tflite")
     assert identifier.settings.format_version == int(stored.name)
     assert [identifier.identify(new_leaf(n)).candidates[0].label for n in range(2)] == [name_of(0), name_of(1)]
+
+
+def test_a_lazy_model_reads_its_teacher_only_when_asked_and_outlasts_a_new_file(staged_model, tmp_path):
+    whole, path = read_model(staged_model), tmp_path / "m.tflite"
+    content = bytearray(staged_model.read_bytes())
+    content[content.index(whole.other_graphs["teacher.tflite"]) + 100] ^= 1
+    path.write_bytes(content)
+    damaged = read_model(path, lazily=True)
+    assert damaged.other_graphs["quick.tflite"] == whole.other_graphs["quick.tflite"]
+    for read in (lambda: damaged.other_graphs["teacher.tflite"], lambda: read_model(path)):
+        with pytest.raises(LeafidError, match="damaged"):
+            read()
+    lazy = read_model(Path(shutil.copy(staged_model, path)), lazily=True)
+    write_atomically(path, b"newer")
+    assert lazy.to_bytes() == whole.to_bytes()

@@ -108,6 +108,6 @@ def _csv_printer(files: Sequence[Path], model: Path | None) -> Printer:
 
     header = ("path", "label", "score", *RUNNER_UP_COLUMNS, "x", "y")
     # Plain programs stumble over the mark, so it is left out where Excel does not need it.
-    plain = all(map(str.isascii, (*map(str, files), *read_model(model_path(model)).settings.species)))
+    plain = all(map(str.isascii, (*map(str, files), *read_model(model_path(model), lazily=True).settings.species)))
     click.echo(BYTE_ORDER_MARK * (not plain) + csv_rows([header]), nl=False)
     return show

@@ -20,7 +20,7 @@ def identify_files(
     every_leaf: bool = False,
 ) -> Iterator[list[Result] | PictureError]:
     """Each file's results, in order and on all cores: one, unless `every_leaf`. A broken file gives its error."""
-    file = read_model(model_path(model))
+    file = read_model(model_path(model), lazily=True)
     identifier = per_thread(lambda: Identifier(file, min_score=min_score))
 
     def identify(path: Path) -> list[Result] | PictureError:

@@ -4,8 +4,10 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, fields, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,6 +27,7 @@ OTHER_LABELS = ("unknown", "no leaf")
 _SETTINGS_FILE = "leafid.json"
 _LOCATOR_FILE = "locator.tflite"
 _SPACE_FILE = "space-{:02d}.npz"
+Key = TypeVar("Key", str, int)
 Record = TypeVar("Record", "Settings", "Stage", CropRule)
 
 
@@ -135,36 +138,74 @@ def with_zip(graph: bytes, members: Mapping[str, bytes]) -> bytes:
     return file.getvalue()
 
 
-def read_model(path: Path) -> ModelFile:
-    """Read and check a model file."""
+def read_model(path: Path, lazily: bool = False) -> ModelFile:
+    """Read and check a model file.
+
+    `lazily` leaves the further graphs and the spaces on disk until they are used. The file stays open meanwhile.
+    """
     if not path.is_file():
         if (path.parent / SWAP_FOLDER).exists():
             raise LeafidError(f"{path} is missing, since a conversion into its folder was cut off: convert again")
         raise LeafidError(f"{path} does not exist: make a model with `convert RUN --int8 --out LADDER`")
     if path.stat().st_size > MAX_MODEL_BYTES:
         raise LeafidError(f"{path} is not a leafid model: it is over the limit of {MAX_MODEL_BYTES // 10**6} MB")
+    with _damage_explained(path), path.open("rb") as file:
+        archive = zipfile.ZipFile(path)
+        record = json.loads(archive.read(_SETTINGS_FILE))
+        if (version := record["format_version"]) > FORMAT_VERSION:
+            raise LeafidError(
+                f"{path} has format version {version}, and this leafid reads {FORMAT_VERSION}: upgrade leafid"
+            )
+        graph = file.read(record.pop("graph_bytes"))
+        if zlib.crc32(graph) != record.pop("graph_crc32"):
+            raise _why_unreadable(path)
+        record["crop_rule"] = _typed(path, CropRule, record["crop_rule"])
+        record["stages"] = tuple(_typed(path, Stage, stage) for stage in record.get("stages", ()))
+        record["taught"] = tuple(record.get("taught", ()))
+        settings = _typed(path, Settings, record | {"species": tuple(record["species"])})
+        locator = archive.read(_LOCATOR_FILE) if _LOCATOR_FILE in archive.namelist() else None
+        others = _Members(path, archive, {stage.graph: stage.graph for stage in settings.stages if stage.graph})
+        names = {stage.branches: _SPACE_FILE.format(stage.branches) for stage in settings.all_stages}
+        spaces = _Members(path, archive, {key: name for key, name in names.items() if name in archive.namelist()})
+    if lazily:
+        return ModelFile(settings, graph, locator, others, spaces)
+    with archive:
+        return ModelFile(settings, graph, locator, dict(others), dict(spaces))
+
+
+class _Members(Mapping[Key, bytes]):
+    """Files of a zip, each read once, and only when asked for."""
+
+    def __init__(self, path: Path, archive: zipfile.ZipFile, names: Mapping[Key, str]) -> None:
+        self._path, self._read = path, cache(archive.read)
+        self._entries = {key: archive.getinfo(name) for key, name in names.items()}
+
+    def __getitem__(self, key: Key) -> bytes:
+        entry = self._entries[key]
+        with _damage_explained(self._path):
+            return self._read(entry)
+
+    def __iter__(self) -> Iterator[Key]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+
+@contextmanager
+def _damage_explained(path: Path) -> Iterator[None]:
     try:
-        with path.open("rb") as file, zipfile.ZipFile(file) as archive:
-            record = json.loads(archive.read(_SETTINGS_FILE))
-            if (version := record["format_version"]) > FORMAT_VERSION:
-                raise LeafidError(
-                    f"{path} has format version {version}, and this leafid reads {FORMAT_VERSION}: upgrade leafid"
-                )
-            file.seek(0)
-            graph = file.read(record.pop("graph_bytes"))
-            if zlib.crc32(graph) != record.pop("graph_crc32"):
-                raise _why_unreadable(path)
-            record["crop_rule"] = _typed(path, CropRule, record["crop_rule"])
-            record["stages"] = tuple(_typed(path, Stage, stage) for stage in record.get("stages", ()))
-            record["taught"] = tuple(record.get("taught", ()))
-            settings = _typed(path, Settings, record | {"species": tuple(record["species"])})
-            locator = archive.read(_LOCATOR_FILE) if _LOCATOR_FILE in archive.namelist() else None
-            others = {stage.graph: archive.read(stage.graph) for stage in settings.stages if stage.graph}
-            names = {stage.branches: _SPACE_FILE.format(stage.branches) for stage in settings.all_stages}
-            spaces = {branches: archive.read(name) for branches, name in names.items() if name in archive.namelist()}
-    except (zipfile.BadZipFile, KeyError, ValueError, TypeError, AttributeError, NotImplementedError) as error:
+        yield
+    except (
+        zipfile.BadZipFile,
+        KeyError,
+        ValueError,
+        TypeError,
+        AttributeError,
+        NotImplementedError,
+        EOFError,
+    ) as error:
         raise _why_unreadable(path) from error
-    return ModelFile(settings, graph, locator, others, spaces)
 
 
 def _typed(path: Path, kind: type[Record], record: dict[str, Any]) -> Record:
