@@ -11,7 +11,7 @@ from leafid.bench import measure
 from leafid.bench.report import report_plot
 from leafid.bench.timing import best_within
 from leafid.model.runtime import UnsupportedGraph
-from tests.helpers import SPECIES, call, name_of, new_leaf, wait_until, with_exits
+from tests.helpers import SPECIES, call, name_of, new_leaf, on_desk, plain_desk, wait_until, with_exits
 
 SURE, UNSURE, UNKNOWN, NO_LEAF = (0.95, 0.05, 0, 0), (0.6, 0.4, 0, 0), (0.01, 0, 0.99, 0), (0, 0, 0, 1)
 
@@ -98,3 +98,27 @@ def test_threads_may_share_one_identifier(staged_model, tmp_path):
     with ThreadPoolExecutor(4) as pool:
         shared = list(pool.map(identifier.identify, frames * 20))
     assert shared == list(map(identifier.identify, frames)) * 20
+
+
+def counting(model):
+    identifier, looks = Identifier(model), []
+    predict = identifier.predict
+    identifier.predict = lambda *given: looks.append(1) or predict(*given)
+    return SteadyIdentifier(identifier), looks
+
+
+def test_an_unchanged_scene_is_seldom_looked_at(model):
+    (steady, looks), frame = counting(model), new_leaf(0)
+    assert {steady.identify(frame).label for _ in range(100)} == {name_of(0)}
+    assert len(looks) <= 4
+
+
+def test_a_leaf_that_moves_keeps_its_answer_and_box_without_the_networks_until_it_is_swapped(model):
+    steady, looks = counting(model)
+    frame = on_desk(plain_desk(), (0, 500, 260, (200, 240)))
+    for shift in range(0, 240, 6):
+        result = steady.identify(np.roll(frame, shift, axis=1))
+        assert (result.label, np.mean(result.box, axis=0)[0]) == (name_of(0), pytest.approx(200 + shift, abs=20))
+    assert len(looks) <= 12
+    swapped = on_desk(plain_desk(), (3, 500, 260, (434, 240)))
+    assert [steady.identify(swapped).label for _ in range(4)][-1] == name_of(3)

@@ -9,6 +9,7 @@ import cv2
 from numpy.typing import NDArray
 
 from leafid.inputs.frames import Box, Frame, Pixels, as_frame
+from leafid.model.following import Follower
 from leafid.model.identifier import Identifier, Prediction
 from leafid.model.result import Result
 from leafid.model.stillness import StillScene
@@ -27,7 +28,7 @@ class SteadyIdentifier:
     """Identifies the frames of one video, in order.
 
     Scores are averaged over recent frames, and the present answer wins a near tie. Both start afresh at a cut,
-    and once four frames in a row agree on another answer. While nothing in view changes, most frames are skipped.
+    and once four frames in a row agree on another answer. Frames that cannot change the answer are mostly skipped.
     """
 
     def __init__(self, identifier: Identifier, live: bool = False) -> None:
@@ -78,11 +79,18 @@ class _Smoother:
         self._average: NDArray[Any] | None = None
         self._seconds: float | None = None
         self._held, self._challenger, self._streak = 0, 0, 0.0
+        self._follower = Follower()
+        self._shown: Prediction | None = None
         self.final = False
         """Whether more frames like the last would leave the answer as it is."""
 
     def next(self, frame: Frame, box: Box | None, watched: Box | None) -> Result:
         """A cut is looked for in the `watched` part of the frame."""
+        if not self._follower.skips(frame, box, self.final) or self._shown is None:
+            self._shown = self._smoothed(frame, box, watched)
+        return self._identifier.interpret(self._shown, box, frame.reduction)
+
+    def _smoothed(self, frame: Frame, box: Box | None, watched: Box | None) -> Prediction:
         before, self._glimpse = self._glimpse, frame.crop(watched, _GLIMPSE_SIDE)
         prediction = self._identifier.predict(frame, box)
         if self._background:
@@ -104,7 +112,7 @@ class _Smoother:
             shown[self._held] *= _HOLDER_BONUS
             self._held = int(shown.argmax())
         self.final = self._held == newest and (prediction.sure or self._identifier.teacher_stage is None)
-        return self._identifier.interpret(prediction._replace(output=shown), box, frame.reduction)
+        return prediction._replace(output=shown)
 
 
 def _is_cut(before: Pixels, after: Pixels) -> bool:

@@ -27,6 +27,7 @@ _PAGE = (
     "store.js",
     "timing.js",
     "crop.js",
+    "following.js",
     "locate.js",
     "identifier.js",
     "steady.js",

@@ -1,10 +1,11 @@
 // Keeps the answer steady on video, by the rule of leafid.SteadyIdentifier.
 import { crop, lengthOf, square } from "./crop.js";
+import { follower, meanChange } from "./following.js";
 import { distance } from "./locate.js";
 
 const STEP_MS = 1000 / 30, NEWEST_WEIGHT = 0.3, HOLDER_BONUS = 1.6, STEPS_TO_FOLLOW = 4, GLIMPSE_SIDE = 32, CUT = 14;
 const best = (scores) => scores.reduce((top, score, index) => (score > scores[top] ? index : top), 0);
-const isCut = (before, after) => after.reduce((sum, value, index) => sum + Math.abs(value - before[index]), 0) > CUT * after.length;
+const isCut = (before, after) => meanChange(before, after) > CUT;
 
 // Asks the teacher about one unsure frame after another. An answer stands while the scene does.
 function backgroundTeacher(model) {
@@ -22,9 +23,10 @@ function backgroundTeacher(model) {
 
 // The recent scores of one leaf. A cut is looked for in the `watched` part of the frame.
 function smoother(model) {
-  const improved = backgroundTeacher(model);
-  let glimpse, average, held, challenger, streak, time = -Infinity;
+  const improved = backgroundTeacher(model), skips = follower();
+  let glimpse, average, held, challenger, streak, last, final = false, time = -Infinity;
   return async (frame, box, watched, now) => {
+    if (skips(frame, box, final) && last) return { ...last, box };
     const before = glimpse, steps = Math.min(1, (now - time) / STEP_MS + 0.01);
     [glimpse, time] = [crop(frame, watched, GLIMPSE_SIDE), now];
     const prediction = improved(await model.predict(frame, box), frame, glimpse), { output } = prediction, newest = best(output);
@@ -34,7 +36,8 @@ function smoother(model) {
     const shown = average.slice();
     if (best(shown) !== held) shown[held] *= HOLDER_BONUS;
     held = best(shown);
-    return { ...prediction, output: shown };
+    [last, final] = [{ ...prediction, output: shown }, held === newest && !prediction.wantsTeacher];
+    return last;
   };
 }
 
