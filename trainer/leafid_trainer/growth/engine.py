@@ -67,6 +67,10 @@ class Engine:
         config = replace(limits, error_target=max(limits.error_target, inherited_error))
         if self.architecture.backprop:
             return self._grow_by_backprop(inherited, config)
+        if self.task.rejects and not inherited:
+            # A few species are told apart by the first stages, but other species only by the later ones.
+            whole_view = min(len(self.architecture.quick_view()), config.max_branches)
+            config = replace(config, min_branches=max(config.min_branches, whole_view))
         stop = self._grow_shipped(inherited, config)
         forced = len(self._unlabelled) or len(self.history.top.branches) < config.min_branches
         # The last place on the ladder is the teacher's.
