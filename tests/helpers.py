@@ -153,3 +153,9 @@ def write_tiny_teacher(folder, width=24):
     config = {"model_type": "dinov2", "num_hidden_layers": 2, "num_attention_heads": 3, "layer_norm_eps": 1e-6}
     (folder / "config.json").write_text(json.dumps(config))
     return folder
+
+
+def faded_leaf():
+    """A leaf that hardly differs from its desk, under a violet light."""
+    frame = on_desk(plain_desk((128, 128, 128)), (2, 500, 280, (400, 240)))
+    return (0.12 * frame + (150, 120, 170)).astype(np.uint8)

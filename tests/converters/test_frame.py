@@ -13,7 +13,7 @@ from leafid.model.locate import LEAF_RULE, CropRule
 from leafid.model.runtime import Network
 from leafid_converters import convert
 from leafid_converters.frame.graph import FrameGraph
-from tests.helpers import SPECIES, name_of, new_leaf, on_desk, plain_desk
+from tests.helpers import SPECIES, faded_leaf, name_of, new_leaf, on_desk, plain_desk
 
 FRAMES = [
     *map(new_leaf, SPECIES),
@@ -21,11 +21,13 @@ FRAMES = [
     on_desk(plain_desk(), (2, 500, 280, (170, 240)), (4, 500, 150, (500, 330))),
     on_desk(plain_desk(), (3, 500, 330, (490, 330))),
     plain_desk(),
+    faded_leaf(),
 ]
+SECOND_LOOK = replace(LEAF_RULE, second_look=True)
 
 
 @pytest.mark.parametrize("size", [(640, 480), (360, 640)])
-@pytest.mark.parametrize("rule", [LEAF_RULE, CropRule(turned_from=1.6, reach=2.6), CropRule(sure=256)])
+@pytest.mark.parametrize("rule", [LEAF_RULE, SECOND_LOOK, CropRule(turned_from=1.6, reach=2.6), CropRule(sure=256)])
 def test_the_graph_cuts_the_crop_that_the_runtime_cuts(model, rule, size):
     """With a stand-in for the network, which gives its input back."""
     writer = GraphWriter()

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -10,8 +11,8 @@ from leafid.bench.synthetic import draw_leaf
 from leafid.inputs.frames import Box, RgbFrame, crop
 from leafid.model.file import read_model
 from leafid.model.ladder import STARTER_MODEL
-from leafid.model.locate import Cropper, CropRule, box_around
-from tests.helpers import ROOT
+from leafid.model.locate import LEAF_RULE, Cropper, CropRule, box_around
+from tests.helpers import ROOT, faded_leaf, plain_desk
 
 RULE = CropRule()
 
@@ -70,3 +71,11 @@ def test_the_documented_vectors_hold():
         y, x = np.indices((height, width))
         frame = np.dstack([2 * x, 2 * y, x + y]).astype(np.uint8)
         assert crop(frame, box, 3).astype(int) == pytest.approx(np.array(vector["crop"]), abs=1)
+
+
+def test_a_second_look_finds_a_faded_leaf_and_leaves_a_bare_desk_empty():
+    locator = read_model(STARTER_MODEL).locator
+    once, twice = (Cropper(96, locator, replace(LEAF_RULE, second_look=each)) for each in (False, True))
+    assert once.locate(RgbFrame(faded_leaf())) is None
+    assert twice.locate(RgbFrame(faded_leaf())).centre == pytest.approx((400, 240), abs=20)
+    assert twice.locate(RgbFrame(plain_desk())) is None

@@ -62,22 +62,36 @@ class FrameGraph:
     def _locate(self, locator: bytes) -> Box:
         (width, height), rule, (inner,) = self._size, self._rule, unpack(locator).subgraphs
         side, whole = int(inner.tensors[inner.inputs[0]].shape[1]), (width / 2, height / 2, width / 2, 0, 0, height / 2)
-        box, sure, glimpsed = self._box(self._graph.call(locator, self._whole(side)), width, height, central=False)
+        box, sure, glimpsed = self._box(self._mask(locator, self._whole(side)), width, height, central=False)
         if not rule.close_up_below:
             return _either(sure, box, whole)
         x, y, right_x, right_y, down_x, down_y = box
         length = 2 * np.sqrt(np.maximum(right_x * right_x + right_y * right_y, down_x * down_x + down_y * down_y))
         half = np.maximum(locate.CLOSE_UP_LENGTHS * length, locate.LEAST_CLOSE_UP * min(self._size)) / 2
-        close_up = self._graph.call(locator, self._crop((x, y, half, 0 * half, 0 * half, half), side))
+        close_up = self._mask(locator, self._crop((x, y, half, 0 * half, 0 * half, half), side))
         (near_x, near_y, *axes), near_sure, _ = self._box(close_up, 2 * half, 2 * half, central=True)
         near = _either(near_sure * np.maximum(sure, glimpsed), (near_x + x - half, near_y + y - half, *axes), whole)
         return _either(_at_least(length, rule.close_up_below * min(self._size)), _either(sure, box, whole), near)
 
-    def _box(self, output: int, width: Any, height: Any, central: bool) -> tuple[Box, Any, Any]:
+    def _mask(self, locator: bytes, thumbnail: int) -> Any:
+        graph, shape = self._graph, self._graph.shape(thumbnail)
+
+        def looked_at(pixels: int) -> Any:
+            # The locator's output has the scale 1/256.
+            return Traced(graph, graph.operator("DEQUANTIZE", [graph.call(locator, pixels)])) * 256
+
+        mask = looked_at(thumbnail)
+        if not self._rule.second_look:
+            return mask
+        colours = graph.reshape(graph.operator("DEQUANTIZE", [thumbnail]), shape[1] * shape[2], 3)
+        vivid = (Traced(graph, colours) - Traced(graph, graph.reduce("MEAN", colours, 0))) @ locate.VIVID + locate.GREY
+        again = looked_at(graph.reshape(graph.operator("QUANTIZE", [vivid.index], dtype=np.uint8), *shape))
+        found = _at_least(self._row(mask).max(axis=-1, keepdims=True), self._rule.sure)
+        return np.maximum(mask, (1 - found) * again)
+
+    def _box(self, mask: Any, width: Any, height: Any, central: bool) -> tuple[Box, Any, Any]:
         """A blob's box; whether it is sure; and whether it is worth a close-up."""
-        graph, rule, side = self._graph, self._rule, self._graph.shape(output)[1]
-        # The locator's output has the scale 1/256.
-        mask = Traced(graph, graph.operator("DEQUANTIZE", [output])) * 256
+        rule, side = self._rule, self._graph.shape(mask.index)[1]
         inside = _at_least(mask, rule.faint + 0.5)
         rows, columns = (np.indices((side, side)).reshape(2, 1, -1) + 0.5) / side
         mask = mask * inside

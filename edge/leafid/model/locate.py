@@ -20,6 +20,8 @@ _MOST_TRIES = 3
 # this share of the frame's shorter side.
 GLIMPSED, GLIMPSED_CELLS = 128, 1.0
 CLOSE_UP_LENGTHS, LEAST_CLOSE_UP = 1.6, 0.25
+# About a thumbnail's mean colour, which becomes grey, this doubles differences of hue and softens those of light.
+VIVID, GREY = 2 * np.eye(3) - (2 - 0.6) / 3, 128
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class CropRule:
     """The box turns with a leaf that is at least this many times as long as wide. Otherwise it stays upright."""
     close_up_below: float = 0.0
     """A leaf that is shorter than this share of the frame's shorter side is located again, in a close-up."""
+    second_look: bool = False
+    """Whether a mask without a `sure` value is taken again in vivid colours, which brings out pale leaves."""
 
 
 LEAF_RULE = CropRule(sure=160, least_share=0.0, close_up_below=0.42)
@@ -109,7 +113,11 @@ class Cropper:
     def mask(self, frame: Frame, part: Box | None) -> NDArray[Any]:
         """The locator's coarse view of where leaves are, in a part of the frame."""
         assert self._locator
-        return self._locator(frame.crop(part, self._locator.side))[..., 0]
+        mask = self._locator(thumbnail := frame.crop(part, self._locator.side))[..., 0]
+        if self._rule.second_look and mask.max() < self._rule.sure:
+            vivid = cv2.transform(thumbnail, np.column_stack([VIVID, GREY - VIVID @ cv2.mean(thumbnail)[:3]]))
+            mask = np.maximum(mask, self._locator(vivid)[..., 0])
+        return mask
 
     def _leaves(self, frame: Frame, rule: CropRule, tries: int) -> Iterator[Box]:
         if self._locator is None or rule.sure > 255:

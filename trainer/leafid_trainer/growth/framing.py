@@ -1,4 +1,4 @@
-"""Decides whether a collection's pictures are better seen whole than through the locator's box."""
+"""Decides how hard the locator looks for a leaf in a collection's kind of picture, or whether it is seen whole."""
 
 from dataclasses import replace
 
@@ -9,7 +9,7 @@ from leafid.messages import say
 from leafid_trainer.architectures.base import Architecture
 from leafid_trainer.data.examples import Examples
 from leafid_trainer.data.store import Store
-from leafid_trainer.growth.survey import shows_single_leaves
+from leafid_trainer.growth.survey import MOSTLY, boxed_share
 from leafid_trainer.learning.feature_cache import FeatureCache
 from leafid_trainer.learning.fitting import LayerFitter
 from leafid_trainer.learning.task import Task
@@ -18,6 +18,7 @@ from leafid_trainer.progress import Progress
 
 _MOST_PICTURES = 1500
 _FOLDS = 4
+_NEARLY_ALL = 0.92
 # No mask value reaches this, so no frame gets a box.
 _NEVER_SURE = 256
 
@@ -30,7 +31,10 @@ def chosen_framing(
     if cropping.locator is None or not branches:
         return cropping
     pictures = np.sort(np.random.default_rng(task.seed).permutation(training)[:_MOST_PICTURES])
-    if len(pictures) < _FOLDS or shows_single_leaves(Examples(store, cropping), pictures):
+    if (boxed := boxed_share(Examples(store, cropping), pictures)) > _NEARLY_ALL:
+        # Here a frame without a box is most likely a miss. Among plants it is foliage, and better seen whole.
+        return replace(cropping, rule=replace(cropping.rule, second_look=True))
+    if boxed > MOSTLY or len(pictures) < _FOLDS:
         return cropping
 
     def mistakes(framing: Cropping) -> float:

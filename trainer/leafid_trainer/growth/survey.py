@@ -17,13 +17,17 @@ from leafid_trainer.progress import Progress
 
 _SAMPLED_PICTURES = 300
 # A share of the pictures that stands for the collection.
-_MOSTLY = 0.75
+MOSTLY = 0.75
 _RIMS_A_SPECIES, _MOST_RIMS = 30, 3000
 
 
-def shows_single_leaves(examples: Examples, pictures: Sequence[int] | Array) -> bool:
+def boxed_share(examples: Examples, pictures: Sequence[int] | Array) -> float:
     some = pictures[:: len(pictures) // _SAMPLED_PICTURES + 1]
-    return bool(np.mean([box is not None for box in in_parallel(examples.box, some)]) > _MOSTLY)
+    return float(np.mean([box is not None for box in in_parallel(examples.box, some)]))
+
+
+def shows_single_leaves(examples: Examples, pictures: Sequence[int] | Array) -> bool:
+    return boxed_share(examples, pictures) > MOSTLY
 
 
 def find_series(examples: Examples, count: int, architecture: Architecture, progress: Progress) -> None:
@@ -34,7 +38,7 @@ def find_series(examples: Examples, count: int, architecture: Architecture, prog
     open_to_guess = [index for index, entry in enumerate(entries) if entry.label not in settled and not entry.group]
     photos = [index for index in open_to_guess if not store.has_mask(index)]
     # A few masks among many photos are of leaves against the sky or a wall.
-    photos = open_to_guess if len(photos) > _MOSTLY * len(open_to_guess) else photos
+    photos = open_to_guess if len(photos) > MOSTLY * len(open_to_guess) else photos
     looks, linking = dict[int, Array](), BY_TIME_ALONE
     if branches and examples.cropping.locator and any(not entries[index].series for index in photos):
         cache, names = FeatureCache(examples, 1, progress), outputs(branches)

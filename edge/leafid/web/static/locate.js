@@ -51,10 +51,26 @@ function boxesAround(mask, width, height, rule) {
 
 export const boxAround = (...given) => boxesAround(...given).find(({ sure }) => sure)?.box ?? null;
 
+function vivid(rgb) {
+  const mean = [0, 0, 0], result = new Uint8ClampedArray(rgb.length);
+  rgb.forEach((value, at) => (mean[at % 3] += (3 * value) / rgb.length));
+  for (let at = 0; at < rgb.length; at += 3) {
+    const light = (rgb[at] + rgb[at + 1] + rgb[at + 2] - mean[0] - mean[1] - mean[2]) / 3;
+    for (let channel = 0; channel < 3; channel++) result[at + channel] = 128 + 2 * (rgb[at + channel] - mean[channel]) - 1.4 * light;
+  }
+  return new Uint8Array(result.buffer);
+}
+
 // The box of the largest leaf, or with `every` of each leaf, largest first.
 export async function locate(locator, rule, frame, every) {
   if (!locator || rule.sure > 255) return [];
-  const short = Math.min(frame.width, frame.height), maskOf = (part) => locator.run(crop(frame, part, locator.side));
+  const short = Math.min(frame.width, frame.height);
+
+  async function maskOf(part) {
+    const thumbnail = crop(frame, part, locator.side), mask = await locator.run(thumbnail);
+    if (!rule.second_look || mask.some((value) => value >= rule.sure)) return mask;
+    return (await locator.run(vivid(thumbnail))).map((value, cell) => Math.max(value, mask[cell]));
+  }
 
   async function inCloseUp(rough) {
     const side = Math.max(CLOSE_UP_LENGTHS * lengthOf(rough), LEAST_CLOSE_UP * short), offCentre = ({ box }) => distance(box.centre, [side / 2, side / 2]);
