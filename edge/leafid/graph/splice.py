@@ -69,7 +69,7 @@ def with_outputs(content: bytes, places: Sequence[int]) -> bytes:
 
 
 def _without_unused(model: Any) -> bytes:
-    (graph,), operators = model.subgraphs, []
+    (graph,), operators = model.subgraphs, list[Any]()
     needed = set(graph.outputs)
     for operator in reversed(graph.operators):
         if needed.intersection(operator.outputs):

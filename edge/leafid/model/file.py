@@ -178,7 +178,7 @@ class _Members(Mapping[Key, bytes]):
 
     def __init__(self, path: Path, archive: zipfile.ZipFile, names: Mapping[Key, str]) -> None:
         self._path, self._read = path, cache(archive.read)
-        self._entries = {key: archive.getinfo(name) for key, name in names.items()}
+        self._entries: dict[Key, zipfile.ZipInfo] = {key: archive.getinfo(name) for key, name in names.items()}
 
     def __getitem__(self, key: Key) -> bytes:
         entry = self._entries[key]

@@ -27,6 +27,8 @@ from leafid_trainer.teacher.teacher import Teacher
 
 # Shipped branches are enough where validation shows, with 95 % confidence, at least this accuracy.
 _ENOUGH_ACCURACY = 0.96
+# The output layer trusts a learned branch too much, since both learned the same pictures. A slight gain is then luck.
+_LEAST_LEARNED_GAIN = 0.05
 # Output layers learn from at most so many unlabelled pictures.
 _MOST_PSEUDO_LABELLED = 10_000
 
@@ -149,6 +151,7 @@ class Engine:
             return [([each.student.branch], each) for each in trainers if each.student.branch.name not in taken]
 
         candidates = self._growth(offer).after(self.history.top)
+        config = replace(config, least_gain=config.least_gain and max(config.least_gain, _LEAST_LEARNED_GAIN))
         return algorithms.grow(candidates, self.samples, config, self.history, idle_rounds=1)
 
     def _lesson(self) -> Lesson:
