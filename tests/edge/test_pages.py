@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 from contextlib import closing
+from dataclasses import replace
 from types import SimpleNamespace
 
 import cv2
@@ -13,7 +14,8 @@ import pytest
 from leafid import Identifier, LeafidError
 from leafid.bench.report import read_report
 from leafid.inputs.frames import RgbFrame
-from leafid.model.file import FORMAT_VERSION
+from leafid.model.file import FORMAT_VERSION, read_model
+from leafid.model.following import Follower
 from leafid.web.app import app_files, export_app
 from leafid.web.preview import Preview
 from leafid.web.serving import Site
@@ -22,6 +24,7 @@ from tests.helpers import (
     ROOT,
     SPECIES,
     command_line,
+    faded_leaf,
     jpeg,
     name_of,
     new_leaf,
@@ -118,6 +121,56 @@ def test_the_page_runs_every_stage_as_python_does(browser, staged_model, tmp_pat
         if not exits:
             page.wait_for_function("() => rungs.includes(3)")
             assert page.evaluate("rungs[0]") == 2
+
+
+@needs_npm
+def test_from_the_second_visit_the_teacher_runs_on_threads_even_offline(browser, staged_model, tmp_path):
+    staged, frame = with_exits(staged_model, tmp_path / "m.tflite"), new_leaf(1)
+    with closing(browser(*fake_camera(tmp_path / "c.y4m", [frame]))) as chromium:
+        page = chromium.new_page()
+        page.add_init_script(
+            """Object.defineProperty(navigator, "hardwareConcurrency", { value: 2 });
+            const post = Worker.prototype.postMessage;
+            Worker.prototype.postMessage = function (sent) { window.threads = sent.threads; post.call(this, sent); };
+            addEventListener("leafid", ({ detail: { branches, candidates } }) => {
+              if (branches === 3) window.taught = candidates[0].label;
+            });"""
+        )
+
+        def visit(url):
+            page.goto(url)
+            page.get_by_text("Works offline").wait_for()
+            page.wait_for_function("() => window.taught")
+            return page.evaluate("[threads, taught]")
+
+        with Site("127.0.0.1", 0, app_files(staged).get) as site:
+            visits = [visit(site.url), visit(site.url)]
+        label = Identifier(staged).identify(frame).candidates[0].label
+        assert [*visits, visit(site.url)] == [[1, label], [2, label], [2, label]]
+
+
+@needs_npm
+def test_the_page_looks_twice_and_follows_a_leaf_as_python_does(browser, model, tmp_path):
+    rule = replace(read_model(model).settings.crop_rule, second_look=True)
+    model = with_settings(model, tmp_path / "m.tflite", crop_rule=rule)
+    files = app_files(model) | {"faded": cv2.cvtColor(faded_leaf(), cv2.COLOR_RGB2RGBA).tobytes()}
+    look = """async () => {
+      const bytes = async (url) => new Uint8Array(await (await fetch(url)).arrayBuffer());
+      const model = await (await import("./identifier.js")).openModel(await bytes("model.tflite"));
+      const frame = { data: await bytes("faded"), width: 640, height: 480 }, [box] = await model.boxes(frame);
+      const skips = (await import("./following.js")).follower();
+      return [box.centre, Array.from({ length: 20 }, () => Boolean(skips(frame, box, true)))];
+    }"""
+    with Site("127.0.0.1", 0, files.get) as site, closing(browser()) as chromium:
+        page = chromium.new_page()
+        page.goto(site.url)
+        page.get_by_text("Works offline").wait_for()
+        centre, skipped = page.evaluate(look)
+    frame, follower = RgbFrame(faded_leaf()), Follower()
+    box = Identifier(model).cropper.locate(frame)
+    assert centre == pytest.approx(box.centre, abs=4)
+    assert skipped == [follower.skips(frame, box, True) for _ in range(20)]
+    assert 0 < sum(skipped) < 20
 
 
 @needs_npm

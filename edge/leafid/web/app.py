@@ -66,7 +66,7 @@ def app_files(model: Path | None) -> dict[str, bytes]:
     site = page | models | page_files(_WORKER)
     listing = {
         "version": _digest(site.values()),
-        # Of the two 9 MB builds of LiteRT, a browser takes only the one that it runs.
+        # Of the 9 MB builds of LiteRT, a browser takes only what it runs.
         "page": [name for name in page if "litert_wasm" not in name],
         "sizes": {name: len(content) for name, content in site.items()},
         "rungs": rungs,

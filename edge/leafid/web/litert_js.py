@@ -19,7 +19,7 @@ _SHA256 = {
     "core": "a97660833e9e7e1063c95e12016718881240b14f7438728a2f62785e912d30fd",
     "wasm-utils": "ce2a1f8379c067be49e59752e5a7f40db6be09f6e497f0f11e59f17b515366a7",
 }
-_BUILDS = ("litert_wasm_internal", "litert_wasm_compat_internal")
+_BUILDS = ("litert_wasm_internal", "litert_wasm_compat_internal", "litert_wasm_threaded_internal")
 
 
 def _archive(package: str) -> bytes:

@@ -8,7 +8,7 @@ import { choice, openStore } from "./store.js";
 import { timeRungs } from "./timing.js";
 import { blank, byId, element, notice, show } from "./view.js";
 
-const PHOTO_SIDE = 1000, DEFAULT_MODEL = "model.tflite";
+const PHOTO_SIDE = 1000, MOST_THREADS = 4, DEFAULT_MODEL = "model.tflite";
 const sheet = element("canvas"), context = sheet.getContext("2d", { willReadFrequently: true });
 let store, model, steady, shownPhoto;
 
@@ -61,7 +61,22 @@ async function identifyPhoto() {
   byId("status").textContent = file.name;
 }
 
-const opened = async (url, title) => openModel(new Uint8Array(await (await store.download(url, title)).arrayBuffer()), (message) => notice("teacher", message));
+// Threads need another build of the engine. Without it the teacher only takes longer.
+async function teacherThreads() {
+  const threads = Math.min(navigator.hardwareConcurrency, MOST_THREADS);
+  if (!self.crossOriginIsolated || threads < 2 || !(await supportsFeature("relaxedSimd"))) return 1;
+  try {
+    for (const suffix of ["js", "wasm"]) await store.download(`litert/litert_wasm_threaded_internal.${suffix}`, "Downloading a faster engine");
+    return threads;
+  } catch {
+    return 1;
+  }
+}
+
+async function opened(url, title) {
+  const bytes = new Uint8Array(await (await store.download(url, title)).arrayBuffer());
+  return openModel(bytes, (message) => notice("teacher", message), teacherThreads);
+}
 
 async function use(url) {
   const next = await opened(url, "Downloading the model"), picked = url !== DEFAULT_MODEL;

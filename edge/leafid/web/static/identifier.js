@@ -18,8 +18,8 @@ function appendedFiles(bytes) {
   return files;
 }
 
-export async function openNetwork(bytes) {
-  const model = await loadAndCompile(bytes, { accelerator: "wasm" });
+export async function openNetwork(bytes, numThreads = 1) {
+  const model = await loadAndCompile(bytes, { accelerator: "wasm", cpuOptions: { numThreads } });
   const side = model.getInputDetails()[0].shape[1];
   async function run(rgb, scores) {
     const inputs = [new Tensor(rgb, [1, side, side, 3]), ...(scores ? [new Tensor(scores, [1, scores.length])] : [])];
@@ -32,14 +32,14 @@ export async function openNetwork(bytes) {
 }
 
 // The teacher is slow, so it runs in a worker, which starts when it is first needed.
-function openTeacher(bytes) {
+function openTeacher(bytes, threads) {
   let worker, queue = Promise.resolve();
   const send = (message) =>
     new Promise((resolve, reject) => {
       worker ??= new Worker("teacher.js");
       worker.onmessage = ({ data }) => (data.error ? reject(new Error(data.error)) : resolve(data.output));
       worker.onerror = () => reject(new Error("its worker did not start"));
-      worker.postMessage({ ...message, bytes });
+      worker.postMessage({ ...message, bytes, threads });
       bytes = null;
     });
   return { run: (rgb, scores) => (queue = queue.then(() => send({ rgb, scores }))), close: () => worker?.terminate() };
@@ -59,7 +59,8 @@ function readModel(bytes) {
   return { files, settings };
 }
 
-export async function openModel(bytes, warn = console.warn) {
+// `teacherThreads` is asked only where there is a teacher.
+export async function openModel(bytes, warn = console.warn, teacherThreads = () => 1) {
   const { files, settings } = readModel(bytes);
   const { species, crop_rule: rule, no_leaf_below: probe } = settings;
   const stages = settings.stages?.length ? settings.stages : [{ branches: settings.branches, graph: null, exit_from: null }], networks = [];
@@ -67,7 +68,7 @@ export async function openModel(bytes, warn = console.warn) {
     networks.push({ stage, network: await openNetwork(stage.graph ? files[stage.graph] : bytes.slice(0, settings.graph_bytes)) });
   }
   const teacherStage = stages.find(({ teacher }) => teacher);
-  let teacher = teacherStage && openTeacher(files[teacherStage.graph]);
+  let teacher = teacherStage && openTeacher(files[teacherStage.graph], await teacherThreads());
   const locator = files["locator.tflite"] && (await openNetwork(files["locator.tflite"]));
 
   // Where no leaf stands out, the one box is null, which is the whole frame.

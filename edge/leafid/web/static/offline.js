@@ -24,7 +24,13 @@ async function chooseSource() {
 async function answer(request) {
   if (request.mode === "navigate") source = chooseSource();
   const cacheName = await (source ??= chooseSource());
-  return (cacheName && (await caches.match(request, { cacheName, ignoreSearch: true }))) || fetch(request);
+  const kept = cacheName && (await caches.match(request, { cacheName, ignoreSearch: true }));
+  if (!kept) return fetch(request);
+  // Threads need these headers, which few static hosts can send.
+  const headers = new Headers(kept.headers);
+  headers.set("Cross-Origin-Opener-Policy", "same-origin");
+  headers.set("Cross-Origin-Embedder-Policy", "require-corp");
+  return new Response(kept.body, { headers });
 }
 
 self.addEventListener("install", () => self.skipWaiting());
