@@ -73,6 +73,12 @@ def test_the_candidate_with_the_best_gain_for_its_cost_is_kept():
     assert notes.errors == [0.5, 0.4]
 
 
+def test_a_cheap_candidate_that_would_be_dropped_does_not_bar_a_good_one():
+    candidates, notes = [Scripted(0.49, cost=1), Scripted(0.4, cost=100)], Notes()
+    grow([Scripted(0.5, candidates)], first_samples(), GrowthConfig(least_gain=0.05), notes)
+    assert notes.errors == [0.5, 0.4]
+
+
 @pytest.mark.parametrize(
     ("rule", "steps"),
     [

@@ -67,7 +67,7 @@ def grow(
     On a small validation set, one branch that gains nothing is often bad luck, so it takes `idle_rounds` of them.
     """
     while candidates:
-        network = _best_for_its_cost(candidates, samples, history.errors)
+        network = _best_for_its_cost(candidates, samples, history.errors, config.least_gain)
         history.add(network, learn_progressively(network, samples, config))
         error, count = network.validation_error(), network.branch_count
         if error <= config.error_target and count >= config.min_branches:
@@ -112,9 +112,14 @@ def _stalled(errors: Sequence[float], patience: int, speed: float | None) -> boo
     return speed is not None and bool(before) and min(before) - min(recent) <= speed * min(before)
 
 
-def _best_for_its_cost(candidates: Sequence[Grown], samples: Samples, errors: Sequence[float]) -> Grown:
-    def merit(candidate: Grown) -> tuple[float, float]:
+def _best_for_its_cost(
+    candidates: Sequence[Grown], samples: Samples, errors: Sequence[float], least_gain: float | None
+) -> Grown:
+    """One that gains too little to be kept comes last, however cheap it is."""
+
+    def merit(candidate: Grown) -> tuple[bool, float, float]:
         converge(candidate, samples.in_use)
-        return max(0, errors[-1] - candidate.validation_error()) / candidate.cost, -candidate.cost
+        error, cost = candidate.validation_error(), candidate.cost
+        return not _stalled([errors[-1], error], 1, least_gain), max(0, errors[-1] - error) / cost, -cost
 
     return candidates[0] if len(candidates) == 1 else max(candidates, key=merit)
