@@ -5,8 +5,9 @@ import numpy as np
 from leafid.learning import Array
 from leafid.learning.space import SpeciesSpace
 
-# The shares of such pictures, as they are and augmented, that the threshold may call unknown.
-_REJECTED_PLAIN, _REJECTED_AUGMENTED = 0.05, 0.2
+# The shares of such pictures, as they are and augmented, that the threshold may call unknown. Low scores add about
+# one in a hundred.
+_REJECTED_PLAIN, _REJECTED_AUGMENTED = 0.04, 0.2
 # Photos repeat their plants and places more than leaves on a sheet do, so new ones fall further below these.
 _REJECTED_PHOTOS = 0.02
 # The lowest of a few similarities says little about the next. With fewer pictures than this, the threshold keeps a
