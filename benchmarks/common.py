@@ -31,6 +31,9 @@ class Column:
     def rows(self, data: Path) -> list[Row]:
         return [row for row in rows_to_score(read_collection(data / self.tested_on)) if self.kind in (None, row.kind)]
 
+    def training_rows(self, data: Path) -> list[Row]:
+        return [row for row in read_collection(data / self.trained_on) if row.split != "test"]
+
 
 COLUMNS = {
     "paper40": Column("paper40.csv", "paper40.csv"),
@@ -97,6 +100,7 @@ def timed_command(program: str, *arguments: object) -> tuple[float, float]:
     return time.perf_counter() - start, int(output.splitlines()[-1]) * 1024 / 1e6
 
 
-def report(name: str, program: str, *arguments: object) -> None:
+def report(name: str, program: str, *arguments: object) -> float:
     seconds, megabytes = timed_command(program, *arguments)
-    print(f"{name}: {seconds:.0f} s, {megabytes / 1000:.1f} GB", flush=True)
+    print(f"{name}: {seconds:.0f} s, {megabytes / 1000:.2f} GB", flush=True)
+    return seconds

@@ -1,4 +1,4 @@
-"""Turns timm's pretrained MobileNets into TFLite graphs that are as lean as ours, so that the peers get a fair race."""
+"""Turns timm's pretrained networks into TFLite graphs that are as lean as ours, so that the peers get a fair race."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +14,8 @@ from torch import nn
 _ACTIVATIONS = {
     nn.ReLU: tf.nn.relu,
     nn.ReLU6: tf.nn.relu6,
+    nn.SiLU: lambda maps: maps * tf.sigmoid(maps),
+    nn.Sigmoid: tf.sigmoid,
     nn.Hardswish: lambda maps: maps * tf.nn.relu6(maps + 3) * (1 / 6),
     nn.Hardsigmoid: lambda maps: tf.nn.relu6(maps + 3) * (1 / 6),
 }

@@ -1,5 +1,6 @@
 """The networks that users would otherwise take: a pretrained body, and an output layer fitted on the same rows."""
 
+import importlib
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,7 +17,9 @@ from benchmarks.common import COLUMNS, timing_frames
 from leafid.augment.cutout import cut_out
 from leafid.augment.scenes import Scene, augment
 from leafid.bench.timing import FRAME_SIZE
-from leafid.inputs.collection import Row, read_collection
+from leafid.graph.splice import joined
+from leafid.graph.tracing import traced
+from leafid.inputs.collection import Row
 from leafid.inputs.frames import Pixels, RgbFrame
 from leafid.inputs.pictures import read_picture
 from leafid.messages import say
@@ -24,10 +27,15 @@ from leafid.model.locate import LEAF_RULE, Cropper
 from leafid.model.runtime import Network
 from leafid.parallel import in_parallel, per_thread
 from leafid_trainer.networks.backend import load_tensorflow_keras
+from leafid_trainer.options import DEFAULT_TEACHER
+from leafid_trainer.teacher.dinov2 import INPUT_SIDE, teacher_graph
+from leafid_trainer.teacher.weights import load_teacher
 from leafid_trainer.weights import shipped_locator
 
-PRECISIONS = ("int8", "float32")
 _AUGMENTED_COPIES = 2
+
+Export = Callable[[np.ndarray, np.ndarray], dict[str, bytes]]
+"""From an output layer's weights and bias to the whole classifier, by precision."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,7 @@ class Peer:
     weights: str
     side: int
     located: bool = False
+    precisions: tuple[str, ...] = ("int8", "float32")
 
     def cropper(self) -> Cropper:
         """Without our locator, this is one bilinear resize."""
@@ -56,17 +65,20 @@ class Peer:
 
 MOBILENET_V2 = Peer("MobileNetV2", "mobilenetv2_100.ra_in1k", 224)
 MOBILENET_V4 = Peer("MobileNetV4", "mobilenetv4_conv_small.e2400_r224_in1k", 224)
+DINOV2 = Peer("DINOv2-small", DEFAULT_TEACHER, INPUT_SIDE, precisions=("int8",))
 PEERS = (
     MOBILENET_V2,
     Peer("MobileNetV3-Small", "mobilenetv3_small_100.lamb_in1k", 224),
     MOBILENET_V4,
     Peer("MobileNetV4 at 128", MOBILENET_V4.weights, 128),
     Peer("MobileNetV4 behind our locator", MOBILENET_V4.weights, 224, located=True),
+    Peer("EfficientNet-B0", "efficientnet_b0.ra_in1k", 224),
+    DINOV2,
 )
 
 
 def trained_peer(peer: Peer, data: Path, work: Path) -> dict[str, float]:
-    """The peer's float32 top-1 for each of `COLUMNS`. It is trained unless WORK holds it."""
+    """The peer's top-1 for each of `COLUMNS`. It is trained unless WORK holds it."""
     if not (record := peer.file(work, "json")).exists():
         say(f"Training {peer.name}")
         record.parent.mkdir(exist_ok=True)
@@ -75,33 +87,49 @@ def trained_peer(peer: Peer, data: Path, work: Path) -> dict[str, float]:
 
 
 def _train(peer: Peer, data: Path, work: Path) -> dict[str, float]:
+    body, export = _dinov2() if peer == DINOV2 else _convolutional(peer, data)
+    features, heads, figures = _Features(peer, body), {}, {}
+    for name, column in COLUMNS.items():
+        # Augmented pictures help a peer on camera frames and hurt it on scans, so each test gets the better recipe.
+        recipe = column.trained_on, _AUGMENTED_COPIES * (column.tested_on != column.trained_on)
+        if recipe not in heads:
+            rows = column.training_rows(data)
+            heads[recipe] = _fitted([features.of(rows, copy) for copy in range(1 + recipe[1])], rows)
+        rows = column.rows(data)
+        figures[name] = heads[recipe].score(features.of(rows, 0), [row.label for row in rows])
+    (_, scaler), (_, layer) = heads["paper40.csv", 0].steps
+    weights = (layer.coef_ / scaler.scale_).T.astype(np.float32)
+    for precision, graph in export(weights, (layer.intercept_ - scaler.mean_ @ weights).astype(np.float32)).items():
+        peer.file(work, f"{precision}.tflite").write_bytes(graph)
+    return figures
+
+
+def _dinov2() -> tuple[bytes, Export]:
+    """With all its patches, and our own quickest way to run them."""
+    body = teacher_graph(load_teacher(DINOV2.weights), read_share=1)
+    return body, lambda weights, bias: {
+        "int8": joined(body, traced(lambda row: row @ weights + bias, [len(weights)], False))
+    }
+
+
+def _convolutional(peer: Peer, data: Path) -> tuple[bytes, Export]:
+    # Triton, which timm may load, crashes where TensorFlow came first.
+    importlib.import_module("timm")
     load_tensorflow_keras()
     from benchmarks.mobilenets import pretrained_body
     from leafid_converters.graph.export import export_float, export_int8
 
     body, shape = pretrained_body(peer.weights, peer.side), (peer.side, peer.side, 3)
-    features = _Features(peer, export_float(body, [shape], pixels=True, half=False))
-    heads, figures = {}, {}
-    for name, column in COLUMNS.items():
-        # Augmented pictures help a peer on camera frames and hurt it on scans, so each test gets the better recipe.
-        recipe = column.trained_on, _AUGMENTED_COPIES * (column.tested_on != column.trained_on)
-        if recipe not in heads:
-            rows = [row for row in read_collection(data / column.trained_on) if row.split != "test"]
-            heads[recipe] = _fitted([features.of(rows, copy) for copy in range(1 + recipe[1])], rows)
-        rows = column.rows(data)
-        figures[name] = heads[recipe].score(features.of(rows, 0), [row.label for row in rows])
 
-    (_, scaler), (_, layer) = heads["paper40.csv", 0].steps
-    weights = (layer.coef_ / scaler.scale_).T.astype(np.float32)
-    bias = (layer.intercept_ - scaler.mean_ @ weights).astype(np.float32)
+    def export(weights: np.ndarray, bias: np.ndarray) -> dict[str, bytes]:
+        def classifier(pixels: Any) -> Any:
+            return body(pixels) @ weights + bias
 
-    def classifier(pixels: Any) -> Any:
-        return body(pixels) @ weights + bias
+        calibration = np.stack([peer.cropper()(RgbFrame(frame))[0] for frame in timing_frames(data)])
+        float32 = export_float(classifier, [shape], pixels=True, half=False)
+        return {"int8": export_int8(classifier, calibration), "float32": float32}
 
-    calibration = np.stack([peer.cropper()(RgbFrame(frame))[0] for frame in timing_frames(data)])
-    peer.file(work, "int8.tflite").write_bytes(export_int8(classifier, calibration))
-    peer.file(work, "float32.tflite").write_bytes(export_float(classifier, [shape], pixels=True, half=False))
-    return figures
+    return export_float(body, [shape], pixels=True, half=False), export
 
 
 class _Features:

@@ -1,99 +1,113 @@
-"""Our shipped rungs against the MobileNets: accuracy on test rows, and time side by side, on an idle machine."""
+"""Our models against each peer on each list: test accuracy, and mean time side by side. Run it on an idle machine."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from statistics import fmean, geometric_mean
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from benchmarks.common import COLUMNS, folders, int8_model, timing_frames, trained
-from benchmarks.peers import MOBILENET_V2, MOBILENET_V4, PEERS, PRECISIONS, trained_peer
+from benchmarks.common import COLUMNS, arguments, timing_frames
+from benchmarks.fine_tuning import fine_tuned_top1
+from benchmarks.ladders import default_run, ladder_figures
+from benchmarks.onnx_dinov2 import onnx_classifier
+from benchmarks.peers import DINOV2, MOBILENET_V2, MOBILENET_V4, PEERS, trained_peer
 from leafid import Identifier
-from leafid.bench.evaluation import evaluate
+from leafid.bench.measure import as_camera_frame
 from leafid.bench.plot import Series, plot_svg
-from leafid.bench.timing import interleaved_ms
-from leafid.graph.tflite import graph_size
-from leafid.model.file import read_model
-from leafid.model.ladder import ladder_paths
-from leafid_trainer.weights import shipped_locator
+from leafid.bench.timing import FRAMES_PER_TURN, interleaved_ms
+from leafid.inputs.frames import Pixels
+from leafid.model.ladder import RECOMMENDED_FILE
 from leafid_workflows.reproduce.steps import markdown_table
 
-_TURNS = 30
-_PLOTTED = "new-plants"
+_FRAMES = 200
+# Of each turn's frames, a model that does the same work on all gets so many.
+_SAMPLED = 5
+_FINE_TUNED = f"{MOBILENET_V4.name}, fine-tuned"
+
+Classifier = Callable[[Pixels], object]
 
 
-@dataclass
-class Entry:
-    name: str
-    precision: str
+class Entry(NamedTuple):
     ms: float
-    multiply_adds: int
-    size_bytes: int
-    top1: dict[str, float]
+    top1: float
 
 
-def multiply_adds(*graphs: bytes) -> int:
-    return sum(graph_size(graph).multiply_adds for graph in graphs)
+def fastest_peers(data: Path, work: Path) -> dict[str, Classifier]:
+    """Each peer in its fastest precision and runtime here."""
+    fastest, frames = {}, timing_frames(data)
+    for peer in PEERS:
+        ways = {f"LiteRT, {precision}": peer.classifier(work, precision) for precision in peer.precisions}
+        ways |= {"ONNX Runtime, int8": onnx_classifier(work)} if peer == DINOV2 else {}
+        ms = dict(zip(ways, map(np.mean, interleaved_ms([(each, frames) for each in ways.values()], 5)), strict=True))
+        print(f"{peer.name}: {'; '.join(f'{way} {each:.2f} ms' for way, each in ms.items())}")
+        fastest[peer.name] = ways[min(ms, key=ms.get)]
+    return fastest
 
 
-def race(data: Path, work: Path, ladders: dict[str, list[Path]]) -> list[Entry]:
-    """The peers, then our rungs. A rung's row has the time and size of its slowest and largest ladder."""
-    accuracies = [trained_peer(peer, data, work) for peer in PEERS]
-    ours = {name: evaluate(ladders[column.trained_on], column.rows(data)) for name, column in COLUMNS.items()}
-    contestants = {(peer, precision): peer.classifier(work, precision) for peer in PEERS for precision in PRECISIONS}
-    contestants |= {path: Identifier(path).identify for paths in ladders.values() for path in paths}
-    cv2.setNumThreads(1)
-    frames = timing_frames(data)
-    times = interleaved_ms([(each, frames) for each in contestants.values()], _TURNS)
-    ms = {key: float(np.median(each)) for key, each in zip(contestants, times, strict=True)}
-
-    entries = []
-    for peer, top1 in zip(PEERS, accuracies, strict=True):
-        fastest, precision = min((ms[peer, each], each) for each in PRECISIONS)
-        graphs = [peer.graph(work, precision), *[shipped_locator()] * peer.located]
-        entries.append(Entry(peer.name, precision, fastest, multiply_adds(*graphs), sum(map(len, graphs)), top1))
-    for index in range(max(map(len, ladders.values()))):
-        paths = [ladder[index] for ladder in ladders.values() if index < len(ladder)]
-        work_done = max(multiply_adds(model.graph, model.locator) for model in map(read_model, paths))
-        top1 = {name: rungs[index]["top1"] for name, rungs in ours.items() if index < len(rungs)}
-        size = max(path.stat().st_size for path in paths)
-        entries.append(Entry(f"leafid, rung {index + 1}", "int8", max(map(ms.get, paths)), work_done, size, top1))
-    return entries
+def mean_times(contestants: Mapping[str, Classifier], frames: Sequence[Pixels]) -> dict[str, float]:
+    """The default model's time depends on the frame, so it gets each frame once, between turns of the others."""
+    others, times = [name for name in contestants if name != RECOMMENDED_FILE], defaultdict(list)
+    for start in range(0, len(frames), FRAMES_PER_TURN):
+        some = frames[start : start + FRAMES_PER_TURN]
+        turns = [(name, some[:_SAMPLED]) for name in others] + [(RECOMMENDED_FILE, [frame]) for frame in some]
+        timed = interleaved_ms([(contestants[name], given) for name, given in turns], 1)
+        for (name, _), ms in zip(turns, timed, strict=True):
+            times[name] += ms.tolist()
+    return {name: fmean(ms) for name, ms in times.items()}
 
 
-def results_table(entries: list[Entry]) -> str:
-    ms = {entry.name: entry.ms for entry in entries}
-    rows = [
-        {"Model": entry.name, "Timed in": entry.precision, "ms": f"{entry.ms:.2f}"}
-        | {f"x {peer.name[-2:]}": f"{ms[peer.name] / entry.ms:.1f}" for peer in (MOBILENET_V2, MOBILENET_V4)}
-        | {"M multiply-adds": round(entry.multiply_adds / 1e6), "kB": f"{entry.size_bytes / 1000:,.0f}"}
-        | {name: f"{100 * entry.top1[name]:.1f}" if name in entry.top1 else "" for name in COLUMNS}
-        for entry in entries
-    ]
-    return markdown_table(rows)
+def race(
+    data: Path, work: Path, column: str, peers: Mapping[str, Classifier], top1: Mapping[str, Mapping[str, float]]
+) -> tuple[dict[str, Entry], dict[str, Entry]]:
+    """Our entries and the peers', on one list's test pictures as camera frames."""
+    run, rows = default_run(data, work, column), COLUMNS[column].rows(data)
+    figures = ladder_figures(run, data, column)
+    models = {name: Identifier(run.folder / "ladder" / name) for name in figures}
+    frames = [as_camera_frame(rows[index].path) for index in np.random.default_rng(0).permutation(len(rows))[:_FRAMES]]
+    ms = mean_times({**peers, **{name: each.identify for name, each in models.items()}}, frames)
+    ms[_FINE_TUNED] = ms[MOBILENET_V4.name]
+    ours = {
+        name.removesuffix(".tflite").replace("branches-0", "").replace("branches-", ""): Entry(ms[name], each["top1"])
+        for name, each in figures.items()
+    }
+    return ours, {name: Entry(ms[name], each[column]) for name, each in top1.items()}
 
 
-def results_plot(entries: list[Entry]) -> str:
-    peers, rungs = entries[: len(PEERS)], [entry for entry in entries[len(PEERS) :] if _PLOTTED in entry.top1]
-    series = [Series("leafid's rungs", [(e.ms, 100 * e.top1[_PLOTTED], str(n)) for n, e in enumerate(rungs, 1)])]
-    series += [
-        Series(peer.name, [(peer.ms, 100 * peer.top1[_PLOTTED], peer.name.removeprefix("MobileNet"))]) for peer in peers
-    ]
-    title = "71 species, leaves of trees that were not in training"
-    return plot_svg(series, title, "ms from a 640x480 frame to a label, on one x86 core", "test top-1, %")
+def lead(ours: Mapping[str, Entry], peer: Entry) -> tuple[float, str] | None:
+    """How many times as fast our quickest model of at least the peer's accuracy is, and its name."""
+    return max(((peer.ms / each.ms, name) for name, each in ours.items() if each.top1 >= peer.top1), default=None)
 
 
 def main() -> None:
-    data, work = folders(__doc__)
-    names = dict.fromkeys(column.trained_on for column in COLUMNS.values())
-    runs = {name: trained(data / name, work) for name in names}
-    shipped = {name: sum(rung["kind"] == "shipped" for rung in run.rungs) for name, run in runs.items()}
-    entries = race(
-        data, work, {name: ladder_paths(int8_model(run).parent)[: shipped[name]] for name, run in runs.items()}
+    data, work, columns = arguments(__doc__, COLUMNS)
+    top1 = {peer.name: trained_peer(peer, data, work) for peer in PEERS} | {_FINE_TUNED: fine_tuned_top1(data, work)}
+    cv2.setNumThreads(1)
+    peers, points, leads = fastest_peers(data, work), defaultdict(dict), defaultdict(dict)
+    for column in columns:
+        ours, theirs = race(data, work, column, peers, top1)
+        for name, entry in (theirs | ours).items():
+            points[name][column] = f"{100 * entry.top1:.1f} at {theirs[MOBILENET_V2.name].ms / entry.ms:.3g}"
+        for name, entry in theirs.items():
+            leads[name][column] = lead(ours, entry)
+        lines = {
+            "leafid": sorted(ours.items(), key=lambda pair: pair[1].ms),
+            **{n: [("", e)] for n, e in theirs.items()},
+        }
+        series = [Series(name, [(e.ms, 100 * e.top1, mark) for mark, e in line]) for name, line in lines.items()]
+        plot = plot_svg(series, column, "mean ms from a 640x480 frame to a label, on one core", "test top-1, %")
+        (work / f"race, {column}.svg").write_text(plot, encoding="utf-8")
+    print(
+        markdown_table([{"Top-1 at x V2": name} | {c: row.get(c, "") for c in columns} for name, row in points.items()])
     )
-    print(results_table(entries))
-    (plot := work / "peers.svg").write_text(results_plot(entries), encoding="utf-8")
-    print(f"Plot: {plot}")
+    rows = []
+    for name, row in leads.items():
+        met = [each[0] for each in row.values() if each]
+        cells = {column: f"{each[0]:.1f} ({each[1]})" if each else "none" for column, each in row.items()}
+        rows.append({"Peer": name, **cells, "Geometric mean": f"{geometric_mean(met):.1f}" if met else ""})
+    print(markdown_table(rows))
 
 
 if __name__ == "__main__":

@@ -1,13 +1,14 @@
-"""Growing the shipped branches on all 5,412 pictures of field.csv, and on ten times as many pictures and species."""
+"""Default growth, with the teacher, on 1,500 hard pictures and on ten times as many pictures and species."""
 
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from benchmarks.common import folders, report, write_list
+from benchmarks.common import arguments, report, write_list
 from leafid.inputs.collection import Row, read_collection
 from leafid.parallel import in_parallel
 
@@ -27,23 +28,14 @@ def variant(row: Row, number: int, folder: Path) -> Row:
 
 
 def main() -> None:
-    data, work = folders(__doc__)
-    rows = [replace(row, split="train") for row in read_collection(data / "field.csv")]
+    data, work, sizes = arguments(__doc__, ["1500", "15000"])
+    photos = [row for row in read_collection(data / "field.csv") if row.kind == "photograph"]
+    rows = [replace(row, split="train") for row in (*photos, *read_collection(data / "beans.csv"))][:1500]
     (folder := work / "variants").mkdir(exist_ok=True)
-    many = [each for n in range(TIMES) for each in in_parallel(partial(variant, number=n, folder=folder), rows)]
-    for some in (rows, many):
-        listed = write_list(work / f"scale{len(some)}.csv", some)
-        report(
-            f"{len(some):,} pictures",
-            "trainer",
-            "grow",
-            listed,
-            "--out",
-            listed.with_suffix(""),
-            "--overwrite",
-            "--max-branches",
-            7,
-        )
+    for size in sizes:
+        variants = (in_parallel(partial(variant, number=n, folder=folder), rows) for n in range(TIMES))
+        listed = write_list(work / f"scale{size}.csv", rows if size == "1500" else chain.from_iterable(variants))
+        report(f"{size} pictures", "trainer", "grow", listed, "--out", listed.with_suffix(""), "--overwrite")
 
 
 if __name__ == "__main__":

@@ -79,3 +79,12 @@ def sliding_clip(leaves: Sequence[Leaf], surface: Surface, length: int = 300) ->
     way = [*np.linspace(-length, width / 2, 20), *[width / 2] * 30, *np.linspace(width / 2, width + length, 20)]
     for seed, leaf in enumerate(leaves):
         yield from (with_noise(laid(desk, leaf, length, (x, height / 2), seed), random) for x in way)
+
+
+def shaken_clip(leaf: Leaf, surface: Surface, length: int = 300) -> Iterator[Pixels]:
+    """For two seconds, a leaf wanders by a few pixels a frame, as in a hand."""
+    random, offset = np.random.default_rng(0), np.zeros(2)
+    desk = surface(random)
+    for _ in range(60):
+        offset = 0.9 * offset + random.normal(0, 4, 2)
+        yield with_noise(laid(desk, leaf, length, np.divide(SIZE, 2) + offset, 0), random)

@@ -1,17 +1,18 @@
-"""The time of each thing that a user calls, with paper40's model. Run it on an idle machine."""
+"""The time of each thing that a user calls, with the models of paper40 and floors. Run it on an idle machine."""
 
 import json
+import shutil
 import time
 from collections.abc import Callable, Iterable
 from contextlib import closing
-from itertools import cycle, islice
+from itertools import cycle, islice, pairwise
 from pathlib import Path
 from types import SimpleNamespace
 
 import cv2
 import numpy as np
 
-from benchmarks.common import folders, int8_model, timed_command, timing_frames, trained
+from benchmarks.common import COLUMNS, arguments, int8_model, timed_command, timing_frames, trained
 from benchmarks.peers import MOBILENET_V2, trained_peer
 from leafid import Identifier, SteadyIdentifier, YuvFrame
 from leafid.bench.timing import FRAME_SIZE, interleaved_ms
@@ -20,14 +21,21 @@ from leafid.inputs.folders import find_pictures
 from leafid.inputs.frames import Pixels, RgbFrame
 from leafid.messages import table
 from leafid.model.ladder import ladder_paths
+from leafid.parallel import WORKERS
 
 PHOTOS = 200
-VIDEO_FRAMES = 18_000
-LIVE_FRAMES = 100_000
+VIDEO_FRAMES = 3000
+LIVE_FRAMES = 50_000
 
 
 def command(name: str, program: str, *arguments: object) -> None:
-    seconds, megabytes = np.median([timed_command(program, *arguments) for _ in range(3)], axis=0)
+    def afresh() -> tuple[float, float]:
+        for option, folder in pairwise(arguments):
+            if option in ("--sort-into", "--log"):
+                shutil.rmtree(folder, ignore_errors=True)
+        return timed_command(program, *arguments)
+
+    seconds, megabytes = np.median([afresh() for _ in range(3)], axis=0)
     print(f"{name}: {seconds:.2f} s, {megabytes:.0f} MB")
 
 
@@ -61,14 +69,41 @@ def frame_layouts(ladder: Path, frames: list[Pixels]) -> None:
     print(table(["ms", "640x480 RGB", "1080p RGB", "1080p NV21"], list(map(row, ladder_paths(ladder)))))
 
 
+def start_up(model: Path, pictures: list[Path]) -> None:
+    """On a picture that needs no teacher, and on one that does."""
+    identifier, seen = Identifier(model), set()
+    for path in pictures:
+        if (branches := identifier.identify_file(path).branches) not in seen:
+            seen.add(branches)
+            command(
+                f"identify, one picture that leaves at rung {branches}", "leafid", "identify", path, "--model", model
+            )
+
+
+def threads(ladder: Path, frames: list[Pixels]) -> None:
+    counts, rows = [count for count in (1, 2, 4) if count <= WORKERS], []
+    for path in ladder_paths(ladder):
+        # Idle threads spin, and would slow whatever took turns with them.
+        ms = [interleaved_ms([(Identifier(path, count).identify, frames)], 8)[0].mean() for count in counts]
+        rows.append([path.name, *(f"{each:.2f}" for each in ms)])
+    print(table(["mean ms, by threads", *map(str, counts)], rows))
+
+
 def files(model: Path, peer: Callable[[Pixels], int], frames: list[Pixels], work: Path) -> None:
     if not (photos := work / "twelve-megapixels").exists():
         photos.mkdir()
         for number, frame in enumerate(islice(cycle(frames), PHOTOS)):
             cv2.imwrite(str(photos / f"{number}.jpg"), cv2.resize(frame[..., ::-1], (4000, 3000)))
-    cv2.imwrite(str(work / "one.jpg"), frames[0][..., ::-1])
-    command("identify, one picture", "leafid", "identify", work / "one.jpg", "--model", model)
-    command(f"identify, {PHOTOS} photos of 12 MP", "leafid", "identify", photos, "--model", model)
+    for options in ((), ("--all",), ("--sort-into", work / "sorted")):
+        command(
+            f"identify {' '.join(map(str, options[:1]))}, {PHOTOS} photos of 12 MP",
+            "leafid",
+            "identify",
+            photos,
+            "--model",
+            model,
+            *options,
+        )
     loop(
         "a full decode and MobileNetV2",
         lambda path: peer(cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR_RGB)),
@@ -76,15 +111,14 @@ def files(model: Path, peer: Callable[[Pixels], int], frames: list[Pixels], work
     )
 
 
-def video(models: list[Path], frames: list[Pixels], work: Path) -> None:
+def video(model: Path, frames: list[Pixels], work: Path) -> None:
     if not (clip := work / "clip.mp4").exists():
         writer = cv2.VideoWriter(str(clip), cv2.VideoWriter.fourcc(*"mp4v"), 30, FRAME_SIZE)
         for number in range(VIDEO_FRAMES):
             writer.write(np.roll(frames[number // 30 % len(frames)][..., ::-1], number % 30, axis=1))
         writer.release()
-    for model in models:
-        command(f"camera, {model.name}", "leafid", "camera", "--source", clip, "--model", model, "--json")
-        loop("identify() alone", Identifier(model).identify, islice(cycle(frames), VIDEO_FRAMES))
+    for options in (("--json",), ("--all",), ("--log", work / "sightings")):
+        command(f"camera {options[0]}", "leafid", "camera", "--source", clip, "--model", model, *options)
     capture = cv2.VideoCapture(str(clip))
     loop(f"decoding the {VIDEO_FRAMES:,} frames alone", lambda _: capture.read(), range(VIDEO_FRAMES))
 
@@ -105,17 +139,21 @@ def live_memory(model: Path, frames: list[Pixels]) -> None:
 
 
 def main() -> None:
-    data, work = folders(__doc__)
+    data, work, wanted = arguments(__doc__, ["layouts", "threads", "start-up", "files", "video", "memory"])
     trained_peer(MOBILENET_V2, data, work)
-    model, frames = int8_model(trained(data / "paper40.csv", work)), timing_frames(data)
+    model, with_teacher = (int8_model(trained(data / f"{name}.csv", work)) for name in ("paper40", "floors"))
+    frames = timing_frames(data)
     cv2.setNumThreads(1)
-    print(f"model.tflite goes up to {Identifier(model).settings.branches} branches")
-    frame_layouts(model.parent, frames)
-    for program in ("trainer", "convert"):
-        command(f"{program} --help", program, "--help")
-    files(model, MOBILENET_V2.classifier(work, "int8"), frames, work)
-    video([model, ladder_paths(model.parent)[2]], frames, work)
-    live_memory(ladder_paths(model.parent)[0], frames)
+    parts = {
+        "layouts": lambda: frame_layouts(model.parent, frames),
+        "threads": lambda: threads(with_teacher.parent, frames),
+        "start-up": lambda: start_up(with_teacher, [row.path for row in COLUMNS["floors"].rows(data)[::10]]),
+        "files": lambda: files(model, MOBILENET_V2.classifier(work, "int8"), frames, work),
+        "video": lambda: video(model, frames, work),
+        "memory": lambda: live_memory(ladder_paths(model.parent)[0], frames),
+    }
+    for name in wanted:
+        parts[name]()
 
 
 if __name__ == "__main__":

@@ -8,9 +8,9 @@ import numpy as np
 
 from benchmarks import scenes
 from benchmarks.common import COLUMNS, folders, int8_model, timing_frames, trained
-from benchmarks.early_exit import mobilenet_v2
+from benchmarks.peers import MOBILENET_V2, trained_peer
 from leafid import Identifier, SteadyIdentifier
-from leafid.inputs.frames import Pixels, crop
+from leafid.inputs.frames import Pixels
 from leafid.messages import table
 from leafid.model.file import read_model
 from leafid.model.runtime import Network
@@ -29,24 +29,27 @@ def mean_ms(look: Callable[[Pixels], object], frames: Sequence[Pixels]) -> float
 def main() -> None:
     data, work = folders(__doc__)
     model, random = int8_model(trained(data / "paper40.csv", work)), np.random.default_rng(0)
-    peer, identifier, frames = mobilenet_v2(timing_frames(data)), Identifier(model), timing_frames(data)
+    trained_peer(MOBILENET_V2, data, work)
+    identifier, frames = Identifier(model), timing_frames(data)
+    leaves = scenes.leaves_of(COLUMNS["paper40"].rows(data)[::67])
     clips = {
-        "frames.csv": frames * 5,
-        "sliding leaves": list(
-            scenes.sliding_clip(scenes.leaves_of(COLUMNS["paper40"].rows(data)[::268]), scenes.paper)
-        ),
-        "unchanged": [scenes.with_noise(frames[0], random) for _ in range(20)] * 15,
+        "frames.csv": [frames * 5],
+        "sliding leaves": [list(scenes.sliding_clip([leaf], scenes.paper)) for leaf in leaves],
+        "held in a hand": [list(scenes.shaken_clip(leaf, scenes.paper)) for leaf in leaves],
+        "unchanged": [[scenes.with_noise(frames[0], random) for _ in range(20)] * 15],
     }
     contestants = {
-        "MobileNetV2": lambda frame: peer(crop(frame, None, 224)).argmax(),
+        "MobileNetV2": MOBILENET_V2.classifier(work, "int8"),
         "frame.tflite": Network(FrameGraph(read_model(model), *scenes.SIZE).to_bytes()),
         "Identifier": identifier.identify,
         "SteadyIdentifier": SteadyIdentifier(identifier).identify,
     }
     cv2.setNumThreads(1)
-    times = [[[mean_ms(look, clip) for clip in clips.values()] for look in contestants.values()] for _ in range(_TURNS)]
-    rows = [[name, *(f"{ms:.3f}" for ms in each)] for name, each in zip(contestants, np.median(times, 0), strict=True)]
-    print(table(["mean ms", *clips], rows))
+    rows = []
+    for name, parts in clips.items():
+        ms = np.mean([[mean_ms(look, part) for look in contestants.values()] for part in parts * _TURNS], axis=0)
+        rows.append([name, *(f"{each:.3f} ({ms[0] / each:.1f} x)" for each in ms)])
+    print(table(["mean ms", *contestants], rows))
 
 
 if __name__ == "__main__":
