@@ -6,7 +6,7 @@ from functools import cache, cached_property, lru_cache
 import numpy as np
 
 from leafid.augment.copies import Copier, Cropping, Original, nudged
-from leafid.augment.scenes import expose, random_part
+from leafid.augment.scenes import Scene, expose, random_part
 from leafid.inputs.frames import Box, Pixels, RgbFrame, crop
 from leafid.parallel import in_parallel
 from leafid_trainer.data.store import Store
@@ -24,9 +24,16 @@ class Examples:
         self._box_often = cache(self.box)
 
     @cached_property
+    def _scene(self) -> Scene:
+        return self._plain.own_scene([entry.label for entry in self.store.entries], self.store.read)
+
+    @cached_property
     def _copier(self) -> Copier:
-        labels = [entry.label for entry in self.store.entries]
-        return Copier(self.cropping, self._plain.own_scene(labels, self.store.read))
+        return Copier(self.cropping, self._scene)
+
+    def bare_surfaces(self) -> list[Pixels]:
+        """Crops of what some of the leaves lay on, without them."""
+        return [crop(surface, None, self.side) for surface in self._scene.surfaces]
 
     def _original(self, index: int) -> Original:
         return self._plain.original(*self.store.read(index))

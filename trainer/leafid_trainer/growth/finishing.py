@@ -1,7 +1,7 @@
 """What follows growth: each rung's output layers and figures."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,9 +9,9 @@ from leafid.graph.tflite import graph_size
 from leafid_trainer.architectures.base import Architecture
 from leafid_trainer.data.split import Split
 from leafid_trainer.growth.engine import Engine
+from leafid_trainer.growth.probing import probe_fitter
 from leafid_trainer.learning.deployment import Deployed, Deployment, deployed_as_trained
 from leafid_trainer.learning.fitting import LayerFitter
-from leafid_trainer.learning.probes import Probes
 from leafid_trainer.networks.building import multiply_adds
 from leafid_trainer.networks.graph import Array, Branch, outputs, parameters, rung_nodes
 from leafid_trainer.runs.records import BranchKind, Rung
@@ -19,7 +19,6 @@ from leafid_trainer.teacher.features import NAME as TEACHER
 
 # With fewer pictures, estimates and thresholds come from cross-validation.
 _ENOUGH_PICTURES = 1000
-_MOST_PROBED = 400
 
 
 @dataclass(frozen=True)
@@ -86,7 +85,7 @@ def deploy_students(
     trials: Sequence[tuple[Array, Array]],
 ) -> list[Deployed]:
     """A learned branch has seen the training pictures, so only the rungs before one can be cross-validated."""
-    probes = _probe_fitter(architecture, fitter, in_use)
+    probes = probe_fitter(architecture, fitter, in_use)
     deployments = [Deployment(fitter, outputs(branches), in_use, probes(branches)) for branches in ladder]
     shipped = sum(all(map(architecture.is_shipped, branches)) for branches in ladder)
     return _deployed(deployments, shipped, in_use, validation, trials)
@@ -106,28 +105,6 @@ def _deployed(
         each.fit(held_out[n], final[n], [(spaces[n], left_out) for spaces, left_out in folds if n < tried])
         for n, each in enumerate(deployments)
     ]
-
-
-def _probe_fitter(
-    architecture: Architecture, fitter: LayerFitter, in_use: Array
-) -> Callable[[Sequence[Branch]], Probes | None]:
-    """Many rungs read the same maps for "no leaf", and so share one fit."""
-    fitted, quick_view = dict[int, Probes](), outputs(architecture.quick_view())
-    some = np.sort(np.random.default_rng(fitter.task.seed).permutation(in_use)[:_MOST_PROBED])
-
-    def probes(branches: Sequence[Branch]) -> Probes | None:
-        if not fitter.task.rejects or (shipped := architecture.probes(branches)) is None:
-            return None
-        if (width := len(shipped.leaf)) not in fitted:
-            own, unseen = (
-                fitter.features(outputs(branches), each)[..., shipped.read] for each in (some, fitter.task.scored)
-            )
-            # Leaves of other species keep it from becoming a test for this collection's own.
-            banked = fitter.banked_leaves([name for name in outputs(branches) if name in quick_view])
-            fitted[width] = shipped.adapted(np.vstack([*own, *banked[:, None]]), unseen[:, 0])
-        return replace(fitted[width], read=shipped.read)
-
-    return probes
 
 
 def _rung(deployed: Deployed, branches: int, name: str, kind: BranchKind, weights: int, work: int) -> Rung:

@@ -1,5 +1,6 @@
 """Two linear readings of the shipped `leaf` stages: whether a crop shows a leaf, and how busy its background is."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,9 +26,9 @@ class Probes:
     """What is read of crops that show no leaf. An old run may have neither of the last two."""
     no_leaf_below: float = 0.0
 
-    def adapted(self, leaves: Array, unseen: Array) -> "Probes":
-        """For a collection, from what is read of its crops, and of some that training did not use."""
-        leaf = self.leaf if self.things is None else adapted_probe(self.leaf, leaves, self.things)
+    def adapted(self, leaves: Array, unseen: Array, bare: Sequence[Array]) -> "Probes":
+        """For a collection, from what is read of its crops, of some that training did not use, and of its surfaces."""
+        leaf = self.leaf if self.things is None else adapted_probe(self.leaf, leaves, np.vstack([self.things, *bare]))
         highest = float(np.quantile(unseen @ leaf[:-1] + leaf[-1], _NOT_LEAVES, method="lower")) - _MARGIN
         return replace(self, leaf=leaf, no_leaf_below=float(np.clip(highest, 0, _HIGHEST_THRESHOLD)))
 
