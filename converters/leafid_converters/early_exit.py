@@ -13,7 +13,7 @@ from leafid_trainer.networks.graph import Array
 # Each threshold, and the validation pictures that it takes to show that it is safe.
 _THRESHOLDS = {0.9: 500, 0.95: 250, 0.98: 0, 0.99: 0, 0.998: 0}
 # The share of validation crops that an exit may misname, beyond those that a later stage misnames too.
-_TOLERATED_LOSS = 0.002
+_TOLERATED_LOSS = 0.003
 # What a stage costs besides its convolutions, in multiply-adds: the crop, the call, the output layer.
 _STAGE_OVERHEAD = 8e6
 # A quick stage makes the file larger and the slowest frames slower, so it must save this share of the mean time.

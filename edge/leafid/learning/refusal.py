@@ -5,9 +5,9 @@ import numpy as np
 from leafid.learning import Array
 from leafid.learning.space import SpeciesSpace
 
-# The shares of such pictures, as they are and augmented, that the threshold may call unknown. Low scores add about
-# one in a hundred.
-_REJECTED_PLAIN, _REJECTED_AUGMENTED = 0.04, 0.2
+# The shares of such pictures, as they are and augmented, that the threshold may call unknown.
+# Low scores add a few more.
+_REJECTED_PLAIN, _REJECTED_AUGMENTED = 0.045, 0.2
 # Photos repeat their plants and places more than leaves on a sheet do, so new ones fall further below these.
 _REJECTED_PHOTOS = 0.02
 # The lowest of a few similarities says little about the next. With fewer pictures than this, the threshold keeps a
@@ -16,7 +16,7 @@ _ENOUGH_PICTURES, _WIDEST_MARGIN = 25, 2
 MOST_LEEWAY = 0.15
 """For a species that is known from few pictures, or from one surface, and so looks less familiar elsewhere."""
 # A threshold eases halfway to where this share of other species lies below it, and no further than the lowest.
-_NEARLY_ALL, _LOWEST_EASED = 0.97, 0.8
+_NEARLY_ALL, _LOWEST_EASED = 0.97, 0.85
 _SPECIES_FOLDS = 8
 _MOST_PROMISED = 0.95
 # Each side of the "no leaf" fit counts as so many crops, against this penalty on moving a standardised weight.
@@ -27,7 +27,9 @@ _NEWTON_STEPS, _HALVINGS = 8, 12
 
 def unknown_threshold(known: Array, photos: bool = False) -> float:
     """From the similarities of known leaves, as pictures x copies."""
-    threshold = np.quantile(known[:, 0], _REJECTED_PHOTOS if photos else _REJECTED_PLAIN, method="lower")
+    threshold = np.quantile(
+        known[:, 0], _REJECTED_PHOTOS if photos else _REJECTED_PLAIN, method="lower" if photos else "linear"
+    )
     if known.shape[1] > 1:
         threshold = min(threshold, np.quantile(known[:, 1:], _REJECTED_AUGMENTED, method="lower"))
     return float(threshold - _WIDEST_MARGIN * known.std() * max(0, 1 - len(known) / _ENOUGH_PICTURES))
