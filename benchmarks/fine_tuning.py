@@ -3,6 +3,7 @@
 import json
 import math
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -26,14 +27,20 @@ def fine_tuned_top1(data: Path, work: Path) -> dict[str, float]:
     """For each of `COLUMNS`. It is trained unless WORK holds the figure."""
     record = MOBILENET_V4.file(work, "fine-tuned.json")
     figures = json.loads(record.read_text(encoding="utf-8")) if record.exists() else {}
-    for name, column in COLUMNS.items():
+    # field.csv holds all the rows of new-plants.csv, so one long training serves both.
+    columns = COLUMNS | {"new-plants": replace(COLUMNS["new-plants"], trained_on="field.csv")}
+    for name, column in reversed(columns.items()):
         if name not in figures:
             say(f"Fine-tuning {MOBILENET_V4.name} for {name}")
-            recipe = column.trained_on, column.tested_on
-            tests = {key: each for key, each in COLUMNS.items() if (each.trained_on, each.tested_on) == recipe}
+            tests = {key: each for key, each in columns.items() if _recipe(each) == _recipe(column)}
             figures |= _fine_tuned(column, tests, data, training_seconds(default_run(data, work, name)))
             record.write_text(json.dumps(figures), encoding="utf-8")
     return dict(figures)
+
+
+def _recipe(column: Column) -> tuple[str, bool]:
+    """The list to learn, and whether on new backdrops. Those help on camera frames, and hurt on scans."""
+    return column.trained_on, column.tested_on == "frames.csv"
 
 
 def _fine_tuned(column: Column, tests: dict[str, Column], data: Path, seconds: float) -> dict[str, float]:
@@ -44,8 +51,7 @@ def _fine_tuned(column: Column, tests: dict[str, Column], data: Path, seconds: f
     rows, side, random = column.training_rows(data), MOBILENET_V4.side, np.random.default_rng(0)
     species, labels = np.unique([row.label for row in rows], return_inverse=True)
     pictures = list(in_parallel(lambda row: read_picture(row.path).rgb, rows))
-    # New backdrops help on camera frames and hurt on scans, so each test gets the better recipe.
-    masks = list(in_parallel(cut_out, pictures)) if column.tested_on != column.trained_on else [None] * len(rows)
+    masks = list(in_parallel(cut_out, pictures)) if _recipe(column)[1] else [None] * len(rows)
     torch.manual_seed(0)
     model = timm.create_model(MOBILENET_V4.weights, pretrained=True, num_classes=len(species))
     model.to(memory_format=torch.channels_last).classifier.weight.data.zero_()

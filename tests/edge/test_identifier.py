@@ -95,11 +95,12 @@ def test_a_short_yuv_buffer_is_refused():
 
 
 def steady_answers(model, outputs):
-    """Of a picture that trembles, whose raw outputs are scripted."""
+    """Of a picture that trembles and flickers, so that each frame is looked at, and whose raw outputs are scripted."""
     identifier, frame, script = Identifier(model), new_leaf(0), iter(outputs)
     identifier.networks = [(identifier.networks[0][0], lambda _: np.pad(np.float32(next(script)), (0, 6)))]
     steady = SteadyIdentifier(identifier)
-    return [steady.identify(np.roll(frame, 3 * (number % 2), axis=1)).label for number in range(len(outputs))]
+    frames = frame, np.roll(np.maximum(frame, 8) - 8, 3, axis=1)
+    return [steady.identify(frames[number % 2]).label for number in range(len(outputs))]
 
 
 def test_near_ties_and_single_slips_do_not_change_the_answer(model):

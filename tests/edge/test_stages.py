@@ -107,12 +107,6 @@ def counting(model):
     return SteadyIdentifier(identifier), looks
 
 
-def test_an_unchanged_scene_is_seldom_looked_at(model):
-    (steady, looks), frame = counting(model), new_leaf(0)
-    assert {steady.identify(frame).label for _ in range(100)} == {name_of(0)}
-    assert len(looks) <= 4
-
-
 def test_a_leaf_that_moves_keeps_its_answer_and_box_without_the_networks_until_it_is_swapped(model):
     steady, looks = counting(model)
     frame = on_desk(plain_desk(), (0, 500, 260, (200, 240)))

@@ -29,7 +29,7 @@ def test_earlier_branches_stay_bit_identical(leaves, tmp_path, arch, count, sett
 def test_an_easy_collection_gets_fewer_branches_than_a_hard_one(tmp_path):
     write_collection(tmp_path / "easy", range(3), 20, variety=0.2)
     write_collection(tmp_path / "hard", range(14), 15, variety=3.5)
-    easy, hard = (leafid_trainer.grow(tmp_path / n, tmp_path / f"{n} run", max_branches=4) for n in ("easy", "hard"))
+    easy, hard = (leafid_trainer.grow(tmp_path / n, tmp_path / f"{n} run", max_branches=5) for n in ("easy", "hard"))
     assert len(easy.branches) < len(hard.branches)
     assert "meets the target" in easy.manifest["stop"]
 

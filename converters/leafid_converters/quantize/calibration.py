@@ -21,8 +21,9 @@ def channel_ranges(trunk: Sequence[Node], crops: Pixels) -> dict[str, Array]:
     """For each convolution and sum: its least and greatest values, as 2 x crops x channels."""
     names = [node.name for node in trunk if node.layer in (*CONVOLUTIONS, "Add")]
     maps = build(keras, trunk, {PIXELS: crops.shape[1:]}, names)
-    ends = [[end(each, (1, 2)) for end in (keras.ops.min, keras.ops.max)] for each in maps.outputs]
-    return dict(zip(names, map(np.array, keras.Model(maps.inputs, ends).predict([crops], _BATCH, 0)), strict=True))
+    ends = [end(each, (1, 2)) for each in maps.outputs for end in (keras.ops.min, keras.ops.max)]
+    found = keras.Model(maps.inputs, ends).predict([crops], _BATCH, 0)
+    return {name: np.array(found[2 * index : 2 * index + 2]) for index, name in enumerate(names)}
 
 
 def equalised(parts: Parts, crops: Pixels) -> Parts:

@@ -46,18 +46,18 @@ class SteadyIdentifier:
         """A result for each leaf in the next frame, largest first."""
         return self._still_all.results(as_frame(picture))
 
-    def _look_at_largest(self, frame: Frame) -> tuple[list[Result], bool]:
-        return [self._largest.next(frame, self._identifier.cropper.locate(frame), None)], self._largest.final
+    def _look_at_largest(self, frame: Frame, afresh: bool) -> tuple[list[Result], bool]:
+        return [self._largest.next(frame, self._identifier.cropper.locate(frame), None, afresh)], self._largest.final
 
-    def _look_at_all(self, frame: Frame) -> tuple[list[Result], bool]:
+    def _look_at_all(self, frame: Frame, afresh: bool) -> tuple[list[Result], bool]:
         before = self._followed
         boxes = self._identifier.cropper.locate_all(frame)
         self._followed = [
             (box, _Smoother(self._identifier, self._worker) if index is None else before[index][1])
             for box, index in zip(boxes, matched(boxes, [box for box, _ in before]), strict=True)
         ]
-        results = [each.next(frame, box, Box.square(box.centre, box.length)) for box, each in self._followed]
-        results = results or [self._largest.next(frame, None, None)]
+        results = [each.next(frame, box, Box.square(box.centre, box.length), afresh) for box, each in self._followed]
+        results = results or [self._largest.next(frame, None, None, afresh)]
         final = all(each.final for _, each in self._followed) if boxes else self._largest.final
         return [each for each in results if each.verdict != "no leaf"], final
 
@@ -84,9 +84,9 @@ class _Smoother:
         self.final = False
         """Whether more frames like the last would leave the answer as it is."""
 
-    def next(self, frame: Frame, box: Box | None, watched: Box | None) -> Result:
+    def next(self, frame: Frame, box: Box | None, watched: Box | None, afresh: bool) -> Result:
         """A cut is looked for in the `watched` part of the frame."""
-        if not self._follower.skips(frame, box, self.final) or self._shown is None:
+        if not self._follower.skips(frame, box, self.final and not afresh) or self._shown is None:
             self._shown = self._smoothed(frame, box, watched)
         return self._identifier.interpret(self._shown, box, frame.reduction)
 

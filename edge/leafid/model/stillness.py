@@ -17,8 +17,8 @@ _MOST_SKIPPED = 30
 
 
 class StillScene:
-    def __init__(self, look: Callable[[Frame], tuple[list[Result], bool]]) -> None:
-        """`look` gives a frame's results, and whether they are final."""
+    def __init__(self, look: Callable[[Frame, bool], tuple[list[Result], bool]]) -> None:
+        """`look` gives a frame's results, and whether they are final. It is told when it must look afresh."""
         self._look, self._results = look, list[Result]()
         self._glimpse: Pixels | None = None
         self._size, self._settled, self._skipped = (0, 0), 0, 0
@@ -30,7 +30,7 @@ class StillScene:
         if self._settled >= _PASSES_TO_SETTLE and self._skipped < _MOST_SKIPPED:
             self._skipped += 1
             return list(map(replace, self._results))
-        before, (self._results, final) = self._results, self._look(frame)
+        before, (self._results, final) = self._results, self._look(frame, self._skipped >= _MOST_SKIPPED)
         same = [each.label for each in before] == [each.label for each in self._results]
         self._settled, self._skipped = self._settled + 1 if final and same else 0, 0
         return self._results
