@@ -24,9 +24,9 @@ _RACE = """async ([precisions, count, width, height]) => {
     const peer = await openNetwork(await bytes(`peer/${precision}`));
     contestants[`MobileNetV2, ${precision}`] = (frame) => peer.run(crop(frame, null, peer.side));
   }
-  for (const { url } of [...(await (await fetch("ladder.json")).json()).rungs, { url: "model.tflite" }]) {
+  for (const { url, rung } of [...(await (await fetch("ladder.json")).json()).rungs, { url: "model.tflite" }]) {
     const model = await openModel(await bytes(url));
-    contestants[url] = async (frame) => (await model.look(frame)).map(model.interpret);
+    contestants[rung ? `rung ${rung.branches}` : url] = async (frame) => (await model.look(frame)).map(model.interpret);
   }
   for (let turn = 0; turn < 5; turn++) {
     for (const [name, identify] of Object.entries(contestants)) {

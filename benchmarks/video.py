@@ -16,8 +16,6 @@ from leafid.model.file import read_model
 from leafid.model.runtime import Network
 from leafid_converters.frame.graph import FrameGraph
 
-_TURNS = 3
-
 
 def mean_ms(look: Callable[[Pixels], object], frames: Sequence[Pixels]) -> float:
     start = time.perf_counter()
@@ -33,7 +31,7 @@ def main() -> None:
     identifier, frames = Identifier(model), timing_frames(data)
     leaves = scenes.leaves_of(COLUMNS["paper40"].rows(data)[::67])
     clips = {
-        "frames.csv": [frames * 5],
+        "frames.csv": [frames * 5] * 3,
         "sliding leaves": [list(scenes.sliding_clip([leaf], scenes.paper)) for leaf in leaves],
         "held in a hand": [list(scenes.shaken_clip(leaf, scenes.paper)) for leaf in leaves],
         "unchanged": [[scenes.with_noise(frames[0], random) for _ in range(20)] * 15],
@@ -47,7 +45,7 @@ def main() -> None:
     cv2.setNumThreads(1)
     rows = []
     for name, parts in clips.items():
-        ms = np.mean([[mean_ms(look, part) for look in contestants.values()] for part in parts * _TURNS], axis=0)
+        ms = np.mean([[mean_ms(look, part) for look in contestants.values()] for part in parts], axis=0)
         rows.append([name, *(f"{each:.3f} ({ms[0] / each:.1f} x)" for each in ms)])
     print(table(["mean ms", *contestants], rows))
 

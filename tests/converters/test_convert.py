@@ -127,6 +127,18 @@ def test_refitting_undoes_a_shift_and_a_scale(run):
     assert after < before / 20
 
 
+@pytest.mark.parametrize("crops", [40, 400])
+def test_refitting_is_the_ridge_solution_with_few_crops_or_many(run, crops):
+    layer, random = OutputLayer.unpacked("final/1", run.arrays), np.random.default_rng(0)
+    found = random.normal(size=(crops, len(layer.projection)))
+    found = ((found - found.mean(axis=0)) / found.std(axis=0)).astype(np.float32)
+    lacking = 0.1 * found + random.normal(0, 0.05, found.shape).astype(np.float32)
+    ridge = found.T @ found + refit._REFIT_PRIOR * np.eye(found.shape[1])
+    wanted = np.linalg.solve(ridge, found.T @ lacking @ layer.projection)
+    change = refit.refitter(found + lacking, found)(layer).projection - layer.projection
+    assert change == pytest.approx(wanted, abs=0.01 * np.abs(wanted).max())
+
+
 @pytest.mark.parametrize(
     ("pictures", "newly_wrong", "lost"), [(10, 1, False), (10, 5, True), (1000, 10, False), (1000, 30, True)]
 )
