@@ -85,6 +85,11 @@ def crop(frame: Pixels, box: Box | None, side: int) -> Pixels:
     return cv2.warpAffine(frame, crop_to_frame, (side, side), flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
 
+def mean_change(one: Pixels, other: Pixels) -> float:
+    """By how much the bytes of two crops differ on average, of 255."""
+    return float(cv2.norm(one, other, cv2.NORM_L1) / one.size)
+
+
 class Frame(ABC):
     """A picture in a camera's own layout. Colours are converted after cropping, when few pixels are left."""
 

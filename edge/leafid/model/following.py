@@ -4,7 +4,7 @@ import math
 
 import cv2
 
-from leafid.inputs.frames import Box, Frame, Pixels, Point
+from leafid.inputs.frames import Box, Frame, Pixels, Point, mean_change
 
 _SAMPLED_SIDE, _GLIMPSE_SIDE = 32, 8
 # A leaf looks the same while the bytes of its upright glimpse stay this close on average, of 255.
@@ -58,4 +58,4 @@ def _glimpse(frame: Frame, box: Box | None) -> Pixels:
 
 
 def _look_alike(one: Pixels | None, other: Pixels | None) -> bool:
-    return one is not None and other is not None and cv2.norm(one, other, cv2.NORM_L1) < _SAME_LOOK * one.size
+    return one is not None and other is not None and mean_change(one, other) < _SAME_LOOK

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-import cv2
 from numpy.typing import NDArray
 
-from leafid.inputs.frames import Box, Frame, Pixels, as_frame
+from leafid.inputs.frames import Box, Frame, Pixels, as_frame, mean_change
 from leafid.model.following import Follower
 from leafid.model.identifier import Identifier, Prediction
 from leafid.model.result import Result
@@ -116,7 +115,7 @@ class _Smoother:
 
 
 def _is_cut(before: Pixels, after: Pixels) -> bool:
-    return cv2.norm(before, after, cv2.NORM_L1) > _CUT * before.size
+    return mean_change(before, after) > _CUT
 
 
 class _BackgroundTeacher:

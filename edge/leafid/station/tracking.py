@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from leafid.inputs.frames import Box, Pixels, RgbFrame
+from leafid.inputs.frames import Box, Pixels, RgbFrame, mean_change
 from leafid.model.steady import matched
 
 _REST_SECONDS = 0.35
@@ -72,10 +72,6 @@ class Rest:
         return max(self.views, key=View.sharpness)
 
 
-def _change(one: Pixels, other: Pixels) -> float:
-    return float(cv2.norm(one, other, cv2.NORM_L1) / one.size)
-
-
 class _Place:
     """Where a leaf was, and how that place looked."""
 
@@ -86,7 +82,10 @@ class _Place:
         return math.dist(now.region.centre, self.view.region.centre) / self.view.region.length
 
     def holds(self, now: View) -> bool:
-        return self.distance(now) < _DRIFT and _change(View(now.frame, self.view.box).glimpse(), self._glimpse) < _STILL
+        return (
+            self.distance(now) < _DRIFT
+            and mean_change(View(now.frame, self.view.box).glimpse(), self._glimpse) < _STILL
+        )
 
 
 @dataclass
@@ -130,7 +129,7 @@ class LeafTracker:
     def _follow(self, track: _Track, view: View) -> Rest | None:
         before, track.glimpse = track.glimpse, view.glimpse()
         # A box may point either way along its leaf.
-        jump = 0 if before is None else min(_change(each, track.glimpse) for each in (before, cv2.flip(before, -1)))
+        jump = 0 if before is None else min(mean_change(each, track.glimpse) for each in (before, cv2.flip(before, -1)))
         lost, swapped = track.seen < self._before - _GAP_SECONDS, jump > _SWAPPED
         track.view, track.seen = view, self._now
         if not (still := bool(track.still_at and track.still_at.holds(view))) or (lost and track.still_views):
