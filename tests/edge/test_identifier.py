@@ -3,6 +3,8 @@ import numpy as np
 import pytest
 
 from leafid import BgrFrame, Identifier, LeafidError, SteadyIdentifier, YuvFrame
+from leafid.inputs.frames import Box, RgbFrame
+from leafid.model.following import Follower
 from tests.helpers import SPECIES, name_of, new_leaf, on_desk, plain_desk
 
 
@@ -112,6 +114,20 @@ def test_near_ties_and_single_slips_do_not_change_the_answer(model):
 @pytest.mark.parametrize("new", [(0, 1), (0.49, 0.51)])
 def test_a_new_answer_is_followed_within_five_frames(model, new):
     assert steady_answers(model, [(1, 0)] * 20 + [new] * 5)[-1] == name_of(1)
+
+
+@pytest.mark.parametrize(
+    ("places", "skipped"),
+    [
+        ([20, 40, 45, 70], [False, True, False, True]),
+        ([20, 620, 20], [False, False, False]),
+        ([300, 320, 325, 350], [False] * 4),
+    ],
+    ids=["at the rim", "another leaf each time", "in full view"],
+)
+def test_only_a_leaf_that_moves_across_the_edge_waits_to_be_named(places, skipped):
+    follower, frame = Follower(), RgbFrame(plain_desk())
+    assert [follower.skips(frame, Box.square((x, 240), 200), final=False) for x in places] == skipped
 
 
 def test_a_cut_is_followed_at_once(identifier):

@@ -13,7 +13,7 @@ import pytest
 
 from leafid import Identifier, LeafidError
 from leafid.bench.report import read_report
-from leafid.inputs.frames import RgbFrame
+from leafid.inputs.frames import Box, RgbFrame
 from leafid.model.file import FORMAT_VERSION, read_model
 from leafid.model.following import Follower
 from leafid.web.app import app_files, export_app
@@ -154,23 +154,27 @@ def test_the_page_looks_twice_and_follows_a_leaf_as_python_does(browser, model, 
     rule = replace(read_model(model).settings.crop_rule, second_look=True)
     model = with_settings(model, tmp_path / "m.tflite", crop_rule=rule)
     files = app_files(model) | {"faded": cv2.cvtColor(faded_leaf(), cv2.COLOR_RGB2RGBA).tobytes()}
-    look = """async () => {
+    places = [20, 40, 45, 70, 620, 300, 320]
+    look = """async (places) => {
       const bytes = async (url) => new Uint8Array(await (await fetch(url)).arrayBuffer());
       const model = await (await import("./identifier.js")).openModel(await bytes("model.tflite"));
       const frame = { data: await bytes("faded"), width: 640, height: 480 }, [box] = await model.boxes(frame);
       const skips = (await import("./following.js")).follower();
-      return [box.centre, Array.from({ length: 20 }, () => Boolean(skips(frame, box, true)))];
+      const square = (x) => ({ centre: [x, 240], right: [100, 0], down: [0, 100] });
+      const boxes = [...Array(20).fill(box), ...places.map(square)];
+      return [box.centre, boxes.map((each, number) => Boolean(skips(frame, each, number < 20)))];
     }"""
     with Site("127.0.0.1", 0, files.get) as site, closing(browser()) as chromium:
         page = chromium.new_page()
         page.goto(site.url)
         page.get_by_text("Works offline").wait_for()
-        centre, skipped = page.evaluate(look)
+        centre, skipped = page.evaluate(look, places)
     frame, follower = RgbFrame(faded_leaf()), Follower()
     box = Identifier(model).cropper.locate(frame)
     assert centre == pytest.approx(box.centre, abs=4)
-    assert skipped == [follower.skips(frame, box, True) for _ in range(20)]
-    assert 0 < sum(skipped) < 20
+    boxes = [box] * 20 + [Box.square((x, 240), 200) for x in places]
+    assert skipped == [follower.skips(frame, each, number < 20) for number, each in enumerate(boxes)]
+    assert 0 < sum(skipped[:20]) < 20
 
 
 @needs_npm

@@ -12,6 +12,8 @@ _SAME_LOOK = 5
 _MOST_SKIPPED = 7
 # A leaf slides where it moves by this share of its length, and its step changes by less than that share of itself.
 _LEAST_STEP, _STEADY_STEP = 0.03, 0.6
+# Within this share of the frame from its edge, little of a leaf shows and its box jumps, so any short step is a slide.
+_RIM, _SHORT_STEP = 0.2, 0.5
 
 
 class Follower:
@@ -27,9 +29,10 @@ class Follower:
         It can while the leaf looks as it did, wherever it is now, and while the leaf slides across the frame's edge.
         Without a box, the whole frame stands for the leaf.
         """
-        appeared_or_left = (box is None) != (self._centre is None)
-        crossing = self._slides(box) and box is not None and _overhangs(box, frame.size)
-        self._confirmed &= not appeared_or_left
+        before, step_before, self._centre = self._centre, self._step, box and box.centre
+        self._step = (box.centre[0] - before[0], box.centre[1] - before[1]) if box and before else (0, 0)
+        crossing = box is not None and _crosses_edge(box, frame.size, self._step, step_before)
+        self._confirmed &= (box is None) == (before is None)
         glimpse = None if crossing else _glimpse(frame, box)
         same = final and _look_alike(glimpse, self._glimpse)
         if self._skipped < _MOST_SKIPPED and (crossing or (same and self._confirmed)):
@@ -38,17 +41,13 @@ class Follower:
         self._glimpse, self._confirmed, self._skipped = glimpse, same, 0
         return False
 
-    def _slides(self, box: Box | None) -> bool:
-        before, step_before, self._centre = self._centre, self._step, box and box.centre
-        self._step = (box.centre[0] - before[0], box.centre[1] - before[1]) if box and before else (0, 0)
-        step = math.hypot(*self._step)
-        return bool(
-            box and step > _LEAST_STEP * box.length and math.dist(self._step, step_before) < _STEADY_STEP * step
-        )
 
-
-def _overhangs(box: Box, size: tuple[int, int]) -> bool:
-    return not all(0 <= x <= size[0] and 0 <= y <= size[1] for x, y in box.corners())
+def _crosses_edge(box: Box, size: tuple[int, int], step: Point, step_before: Point) -> bool:
+    moved = math.hypot(*step)
+    if moved <= _LEAST_STEP * box.length or all(0 <= x <= size[0] and 0 <= y <= size[1] for x, y in box.corners()):
+        return False
+    at_rim = any(abs(place / side - 0.5) > 0.5 - _RIM for place, side in zip(box.centre, size, strict=True))
+    return math.dist(step, step_before) < _STEADY_STEP * moved or (at_rim and moved < _SHORT_STEP * box.length)
 
 
 def _glimpse(frame: Frame, box: Box | None) -> Pixels:
