@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from leafid.inputs.frames import Pixels
 from leafid.messages import native_log_hidden
+from leafid_converters.graph.entry import with_quick_entry
 
 
 def _converter(function: Callable[..., Any], shapes: Sequence[Sequence[int]], dtype: Any = tf.float32) -> Any:
@@ -54,4 +55,4 @@ def export_int8(function: Callable[[Any], Any], calibration: Pixels, *, uint8_ou
     converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
     converter.inference_input_type = tf.uint8
     converter.inference_output_type = tf.uint8 if uint8_output else tf.float32
-    return _convert(converter)
+    return with_quick_entry(_convert(converter))
