@@ -12,7 +12,7 @@ PYTHON = ENVIRONMENT / ("Scripts/python.exe" if sys.platform == "win32" else "bi
 # For each task: the extra that it needs, and the module that it runs.
 TASKS = {
     "demo": ("train", ["leafid_workflows", "demo"]),
-    "test": ("dev", ["pytest", "--numprocesses=2", "--dist=loadgroup"]),
+    "test": ("dev", ["pytest", "--numprocesses=2", "--dist=loadgroup", "--no-loadscope-reorder"]),
 }
 # Two processes run the tests, and threads that spin in one would hold up the other.
 ONE_THREAD = dict.fromkeys(["OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"], "1")

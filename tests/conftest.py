@@ -23,7 +23,8 @@ else:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """In a parallel run, the tests that share a slow fixture go to one process."""
+    """In a parallel run, the tests that share a slow fixture go to one process. Quick ones fill the gaps at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in ("workflows", "trainer", "converters"))
     for item in items:
         slow = [name for name in ("paper40_ladder", "taught_run", "converted", "wheel") if name in item.fixturenames]
         item.add_marker(pytest.mark.xdist_group(slow[0] if slow else item.path.name))
