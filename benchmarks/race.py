@@ -70,7 +70,7 @@ def race(
     ms = mean_times({**peers, **{name: each.identify for name, each in models.items()}}, frames)
     ms[_FINE_TUNED] = ms[MOBILENET_V4.name]
     ours = {
-        name.removesuffix(".tflite").replace("branches-0", "").replace("branches-", ""): Entry(ms[name], each["top1"])
+        "model" if name == RECOMMENDED_FILE else str(models[name].settings.branches): Entry(ms[name], each["top1"])
         for name, each in figures.items()
     }
     return ours, {name: Entry(ms[name], each[column]) for name, each in top1.items()}

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import COLUMNS, arguments, write_list
-from benchmarks.ladders import grown
+from benchmarks.ladders import default_run, grown
 from benchmarks.scenes import leaves_of, single_frames, with_noise, wood
 from leafid import Identifier, Result
 from leafid.inputs.collection import Row, read_collection
@@ -21,8 +21,8 @@ from leafid.model.batch import identify_files
 _OUTDOORS = ("weeds", "floors", "beans")
 
 
-def ladder(data: Path, work: Path, name: str) -> Path:
-    return grown(data / f"{name}.csv", work / f"{name}-0").folder / "ladder"
+def ladder(data: Path, work: Path, column: str) -> Path:
+    return default_run(data, work, column).folder / "ladder"
 
 
 def results(model: Path, paths: Iterable[Path]) -> list[Result]:
@@ -34,11 +34,11 @@ def share(values: Iterable[object]) -> str:
 
 
 def no_leaf(data: Path, work: Path) -> None:
-    for column in ("paper40", *_OUTDOORS, "field photos"):
-        model = ladder(data, work, name := Path(COLUMNS[column].trained_on).stem)
+    for name in ("paper40", *_OUTDOORS, "field photos"):
+        model = ladder(data, work, name)
         for folder in ("outdoors/hands", "not-leaves"):
             print(name, folder, dict(Counter(each.verdict for each in results(model, find_pictures(data / folder)))))
-        own = results(model, (row.path for row in replace(COLUMNS[column], kind=None).rows(data)))
+        own = results(model, (row.path for row in replace(COLUMNS[name], kind=None).rows(data)))
         print(name, 'own test pictures called "no leaf":', share(each.verdict == "no leaf" for each in own))
 
 
@@ -70,7 +70,7 @@ def refusal(data: Path, work: Path) -> None:
     line(
         "weeds", ladder(data, work, "weeds"), COLUMNS["weeds"].rows(data), find_pictures(data / "outdoors/other-plants")
     )
-    for first in (1, 6):
+    for first in (1, 6, 11):
         collection, known, unlearned = few_swedish(data, work / f"swedish-from-{first}.csv", first)
         model = grown(collection, work / collection.stem).folder / "ladder"
         line(collection.stem, model, known, (row.path for row in unlearned))
@@ -101,7 +101,7 @@ def locator(data: Path, work: Path) -> None:
 def stability(data: Path, work: Path) -> None:
     random = np.random.default_rng(0)
     for column in (*_OUTDOORS, "field photos"):
-        identifier = Identifier(ladder(data, work, Path(COLUMNS[column].trained_on).stem))
+        identifier = Identifier(ladder(data, work, column))
         pictures = (read_picture(row.path).rgb for row in COLUMNS[column].rows(data))
         pairs = [[identifier.identify(Photo(e)).label for e in (rgb, with_noise(rgb, random, 1))] for rgb in pictures]
         print(
