@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from leafid.learning.metrics import accuracy_interval, interval_over_plants
-from leafid.learning.refusal import adapted_probe
+from leafid.learning.refusal import adapted_probe, left_out_similarities
 from leafid.learning.space import SpeciesSpace
 from leafid.model.file import read_model
 from leafid.model.runtime import Network
@@ -30,6 +30,14 @@ def test_the_graph_gives_what_numpy_gives(space, species, with_earlier):
         assert network(*inputs) == pytest.approx(layer.probabilities(*inputs), abs=1e-3)
 
 
+@pytest.mark.parametrize(("familiar", "doubt", "leaf"), [(True, 0.9, True), (True, 0.999, False), (False, 0.9, False)])
+def test_the_teacher_overrules_only_an_unsure_no_leaf_and_only_for_its_own_species(space, familiar, doubt, leaf):
+    point = space.prototypes[0, 0] if familiar else space.varied[0]
+    earlier = np.array([1 - doubt, 0, 0, 0, 0, 0, 0, doubt])
+    output = space.on_outputs().layer().probabilities(np.append(point, [0, 50]) - space.offset, earlier)
+    assert output.argmax() == (0 if leaf else 7)
+
+
 def test_a_space_survives_storing(space):
     again = SpeciesSpace.from_bytes(replace(space, unknown=space.varied[:1]).to_bytes())
     assert (again.unknown.shape, again.no_leaf, again.unknown_below) == (
@@ -38,6 +46,17 @@ def test_a_space_survives_storing(space):
         space.unknown_below,
     )
     assert np.array_equal(again.projection, space.projection)
+
+
+@pytest.mark.parametrize("other_leaves", [0, 100])
+def test_a_species_that_is_left_out_is_as_strange_as_one_never_seen(space, other_leaves):
+    own, short = np.repeat(space.means[:1], 50, axis=0), space.on_outputs()
+    features, labels = np.pad(own[:1], ((0, 0), (0, 2))) - space.offset, np.zeros(1, int)
+    unseen, seen = (
+        left_out_similarities(replace(short, varied=varied), features, labels)
+        for varied in (space.varied[:other_leaves], np.vstack([space.varied[:other_leaves], own]))
+    )
+    assert seen == pytest.approx(unseen)
 
 
 def test_a_probe_learns_to_pass_new_leaves_without_passing_other_things():

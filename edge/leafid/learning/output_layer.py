@@ -21,6 +21,8 @@ _RIVAL_SHARE = 0.5
 # The earlier rung is the weaker expert, and may not rule a species out.
 _PRIOR_WEIGHT = 0.4
 _LEAST_PRIOR = 1e-4
+# The log odds by which the teacher's recognition can count against "no leaf". It seldom finds other things familiar.
+_MOST_VOUCHED = 4.0
 
 
 @dataclass(frozen=True)
@@ -111,12 +113,14 @@ class OutputLayer(Stored):
     def probabilities(self, features: Any, earlier: Any = None) -> Any:
         """The model's output: the species, "unknown" and "no leaf". The greatest entry is the verdict.
 
-        The teacher's layer is given the `earlier` stage's output. That is its prior, and says whether there is a leaf.
+        The teacher's layer is given the `earlier` stage's output. That is its prior, and says whether there is a leaf,
+        unless it is unsure of that and the teacher recognises one of its species.
         """
         logits, _, unknown, no_leaf = self._judge(features)
         if earlier is not None:
             logits = logits + log_prior(earlier[..., :-2])
-            no_leaf = np.maximum(no_leaf, np.log((earlier[..., -1:] + _TINY) / (_best(earlier[..., :-1]) + _TINY)))
+            doubt = np.log((earlier[..., -1:] + _TINY) / (_best(earlier[..., :-1]) + _TINY))
+            no_leaf = np.maximum(no_leaf, doubt + np.maximum(np.minimum(unknown, 0), -_MOST_VOUCHED))
         # The caps keep the species' shares above float32's smallest number, so they can still be ranked.
         others = np.concatenate([logits, _best(logits) + np.minimum(unknown, _NEVER)], -1)
         return softmax(np.concatenate([others, _best(others) + np.minimum(no_leaf, _NEVER)], -1))

@@ -11,7 +11,8 @@ from leafid_trainer.networks.graph import Array
 
 _CARRIED_THINGS = 200
 # The threshold of "no leaf", in log odds, rises towards the user's own crops: to this far below nearly all of them.
-_NOT_LEAVES, _MARGIN, _HIGHEST_THRESHOLD = 0.01, 2.0, 2.0
+# A few dozen of those do not show the rare odd leaf, so it rises only a little.
+_NOT_LEAVES, _MARGIN, _HIGHEST_THRESHOLD = 0.01, 2.0, 1.0
 
 
 @dataclass(frozen=True)
