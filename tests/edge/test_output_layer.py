@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from leafid.learning.metrics import accuracy_interval, interval_over_plants
-from leafid.learning.refusal import adapted_probe, left_out_similarities
+from leafid.learning.refusal import adapted_probe
 from leafid.learning.space import SpeciesSpace
 from leafid.model.file import read_model
 from leafid.model.runtime import Network
@@ -46,17 +46,6 @@ def test_a_space_survives_storing(space):
         space.unknown_below,
     )
     assert np.array_equal(again.projection, space.projection)
-
-
-@pytest.mark.parametrize("other_leaves", [0, 100])
-def test_a_species_that_is_left_out_is_as_strange_as_one_never_seen(space, other_leaves):
-    own, short = np.repeat(space.means[:1], 50, axis=0), space.on_outputs()
-    features, labels = np.pad(own[:1], ((0, 0), (0, 2))) - space.offset, np.zeros(1, int)
-    unseen, seen = (
-        left_out_similarities(replace(short, varied=varied), features, labels)
-        for varied in (space.varied[:other_leaves], np.vstack([space.varied[:other_leaves], own]))
-    )
-    assert seen == pytest.approx(unseen)
 
 
 def test_a_probe_learns_to_pass_new_leaves_without_passing_other_things():

@@ -1,7 +1,5 @@
 """Sets the thresholds for "unknown" and "no leaf" from pictures that a layer has not learned."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from leafid.learning import Array
@@ -55,13 +53,9 @@ def left_out_similarities(space: SpeciesSpace, features: Array, labels: Array) -
         return np.zeros(0)
     similarities, outputs = np.zeros(len(labels)), features @ space.projection
     short = space.on_outputs()
-    nearest = (space.varied @ space.means.T - np.square(space.means).sum(axis=1) / 2).argmax(axis=1)
     for fold in np.unique(labels % _SPECIES_FOLDS):
         out = labels % _SPECIES_FOLDS == fold
-        # Its pictures leave the varied points too, or the spare directions would be made to measure for it.
-        kept = nearest % _SPECIES_FOLDS != fold
-        others = replace(short, varied=space.varied[kept], rivals=int(kept[: space.rivals].sum()))
-        similarities[out] = others.only(species[species % _SPECIES_FOLDS != fold]).layer().predict(outputs[out])[1]
+        similarities[out] = short.only(species[species % _SPECIES_FOLDS != fold]).layer().predict(outputs[out])[1]
     return similarities
 
 

@@ -18,7 +18,8 @@ from leafid.learning import Array
 from leafid.learning.output_layer import OutputLayer, Stored
 
 MOST_DIRECTIONS = 160
-_LEAST_SPARE = 2
+# Spare directions fill a layer up to so many. Beyond that they add only noise.
+_WANTED_DIRECTIONS, _LEAST_SPARE = 30, 2
 _COUNTER_PROTOTYPES = 24
 # When a species gets more pictures, its earlier ones count as at most this many.
 _MOST_REMEMBERED = 40
@@ -54,8 +55,6 @@ class SpeciesSpace(Stored):
     """For each species, by how much its cosine may fall short. Some vary more, such as those placed here later."""
     rivals: int = 0
     """So many of the first `varied` points are of other species, and stand in for the rivals that few species lack."""
-    directions: int = 60
-    """Spare ones fill a layer up to so many. More refuse no better. It is stored, since the thresholds depend on it."""
 
     def to_bytes(self) -> bytes:
         """As `.npz`, with the large arrays in half precision. Unlike NumPy's own writer, it stores no time."""
@@ -112,7 +111,7 @@ class SpeciesSpace(Stored):
         centre = (self.means if len(self.means) > 1 else self.varied).mean(axis=0)
         apart = leading_directions(self.means - centre, min(max(1, len(self.means) - 1), MOST_DIRECTIONS))
         counters = [each - centre for each in (self.unknown, self.no_leaf) if each is not None]
-        spare_count = max(_LEAST_SPARE, self.directions - apart.shape[1])
+        spare_count = max(_LEAST_SPARE, _WANTED_DIRECTIONS - apart.shape[1])
         for points, count in ((self.varied - centre, spare_count), *((each, len(each) // 2) for each in counters)):
             apart = np.hstack([apart, leading_directions(points - points @ apart @ apart.T, count)])
         points = (self.prototypes.transpose(1, 0, 2).reshape(-1, len(centre)) - centre) @ apart
@@ -155,7 +154,7 @@ def leading_directions(points: Array, count: int) -> Array:
     """Up to `count` orthonormal columns along which the rows reach furthest."""
     points, few = points.astype(np.float64), len(points) < points.shape[1]
     squares, vectors = np.linalg.eigh(points @ points.T if few else points.T @ points)
-    kept = np.flatnonzero(squares > 1e-7 * squares.max(initial=1.0))[::-1][:count]
+    kept = np.flatnonzero(squares > 1e-7 * max(squares[-1], 1.0))[::-1][:count]
     return np.asarray(points.T @ vectors[:, kept] / np.sqrt(squares[kept]) if few else vectors[:, kept])
 
 

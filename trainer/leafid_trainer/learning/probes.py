@@ -11,8 +11,7 @@ from leafid_trainer.networks.graph import Array
 
 _CARRIED_THINGS = 200
 # The threshold of "no leaf", in log odds, rises towards the user's own crops: to this far below nearly all of them.
-# A few dozen of those do not show the rare odd leaf, so it rises only a little.
-_NOT_LEAVES, _MARGIN, _HIGHEST_THRESHOLD = 0.01, 2.0, 1.0
+_NOT_LEAVES, _MARGIN, _HIGHEST_THRESHOLD = 0.01, 2.0, 2.0
 
 
 @dataclass(frozen=True)
