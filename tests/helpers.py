@@ -107,6 +107,11 @@ def with_exits(model, path, *thresholds):
     return with_settings(model, path, stages=tuple(replace(stage, exit_from=each) for stage, each in stages))
 
 
+def with_turning(model, path, below):
+    *students, teacher = read_model(model).settings.stages
+    return with_settings(model, path, stages=(*students, replace(teacher, turn_below=below)))
+
+
 def weight_bytes(branches):
     return [(node.name, [array.tobytes() for array in node.weights]) for branch in branches for node in branch.nodes]
 

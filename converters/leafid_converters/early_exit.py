@@ -21,6 +21,8 @@ _LEAST_SAVING = 0.1
 # Validation shows no other species, so a stage answers only frames as familiar as this share of its pictures are.
 _FAMILIAR_SHARE = 0.95
 _NEGLIGIBLE_UNKNOWN = 1e-4
+# The teacher is this unsure of one frame in four to ten, and a second view mends some of those.
+_TURN_BELOW = 0.6
 _QUICK_GRAPH = "quick.tflite"
 
 Chain = list[tuple[ConvertedRung, Stage]]
@@ -45,7 +47,10 @@ def with_early_exit(students: Sequence[ConvertedRung], teacher: ConvertedRung | 
         return main.model
 
     leaving = [(rung, stage, here[:, 0]) for (rung, stage), here in zip(chain, _leaving(chain), strict=True)]
-    stages = tuple(replace(stage, validation_share=float(here.mean())) for _, stage, here in leaving)
+    stages = tuple(
+        replace(stage, validation_share=float(here.mean()), turn_below=_TURN_BELOW if stage.teacher else 0.0)
+        for _, stage, here in leaving
+    )
     top1 = float(sum(np.mean(here & rung.comparison.after[:, 0]) for rung, _, here in leaving))
     top, quick_graph = upper[-1].model, {_QUICK_GRAPH: chain[0][0].model.graph} if chain is not plain else {}
     settings = replace(top.settings, stages=stages, validation_top1=top1)

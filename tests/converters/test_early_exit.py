@@ -55,6 +55,7 @@ def test_a_rung_that_is_sure_and_wrong_never_answers(rung):
 def test_the_teacher_gets_what_the_best_student_is_unsure_of(rung):
     model = with_early_exit([rung(1, 150e6, [0.99, 0.7], [1, 0])], rung(2, 6e9, 0.99, True, teacher=True))
     assert (exits_of(model), model.settings.validation_top1) == ([(1, 0.9, 0.5), (2, None, 0.5)], 1)
+    assert [stage.turn_below for stage in model.settings.stages] == [0, 0.6]
 
 
 @pytest.mark.parametrize(("wrong", "branches"), [(2, 2), (20, 1)])

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from leafid.learning.metrics import accuracy_interval, interval_over_plants
+from leafid.learning.output_layer import OutputLayer
 from leafid.learning.refusal import adapted_probe
 from leafid.learning.space import SpeciesSpace
 from leafid.model.file import read_model
@@ -22,7 +23,7 @@ def test_the_graph_gives_what_numpy_gives(space, species, with_earlier):
     space = space.with_counter_examples("unknown", space.varied[:30]).with_counter_examples(
         "no leaf", space.varied[-1:]
     )
-    layer = replace(space, rivals=20).only(np.arange(species)).on_outputs().layer()
+    layer = replace(space, rivals=20, mixed_sharpness=1.4).only(np.arange(species)).on_outputs().layer()
     network = Network(layer.graph(half=False, with_earlier=with_earlier))
     for point in np.vstack([space.means, space.varied[::20]]):
         inputs = [np.append(point, random.normal(0, 3, 2)) - space.offset, random.dirichlet(np.ones(species + 2))]
@@ -36,6 +37,12 @@ def test_the_teacher_overrules_only_an_unsure_no_leaf_and_only_for_its_own_speci
     earlier = np.array([1 - doubt, 0, 0, 0, 0, 0, 0, doubt])
     output = space.on_outputs().layer().probabilities(np.append(point, [0, 50]) - space.offset, earlier)
     assert output.argmax() == (0 if leaf else 7)
+
+
+@pytest.mark.parametrize(("ours", "winner"), [(0.55, 1), (0.7, 0)])
+def test_a_sure_earlier_rung_settles_a_near_tie_but_cannot_overrule_the_teacher(ours, winner):
+    layer = OutputLayer(np.eye(2), np.zeros(2), np.eye(2), np.zeros(2), sharpness=np.log(ours / (1 - ours)))
+    assert layer.probabilities(np.array([1.0, 0]), np.array([0, 1.0, 0, 0])).argmax() == winner
 
 
 def test_a_space_survives_storing(space):

@@ -13,9 +13,10 @@ import pytest
 
 from leafid import Identifier, LeafidError
 from leafid.bench.report import read_report
-from leafid.inputs.frames import Box, RgbFrame
+from leafid.inputs.frames import Box, RgbFrame, crop
 from leafid.model.file import FORMAT_VERSION, read_model
 from leafid.model.following import Follower
+from leafid.model.identifier import Prediction
 from leafid.web.app import app_files, export_app
 from leafid.web.preview import Preview
 from leafid.web.serving import Site
@@ -32,6 +33,7 @@ from tests.helpers import (
     plain_desk,
     with_exits,
     with_settings,
+    with_turning,
     write_video,
 )
 from tests.pages import PHONE, agreement_with_python, fake_camera, needs_npm
@@ -121,6 +123,29 @@ def test_the_page_runs_every_stage_as_python_does(browser, staged_model, tmp_pat
         if not exits:
             page.wait_for_function("() => rungs.includes(3)")
             assert page.evaluate("rungs[0]") == 2
+
+
+@needs_npm
+def test_the_page_shows_an_unsure_teacher_the_crop_upside_down_too(browser, staged_model, tmp_path):
+    once, frame = with_exits(staged_model, tmp_path / "once.tflite"), new_leaf(30)
+    twice = with_turning(once, tmp_path / "twice.tflite", 2)
+    files = app_files(twice) | {"frame": cv2.cvtColor(frame, cv2.COLOR_RGB2RGBA).tobytes()}
+    ask = """async () => {
+      const bytes = async (url) => new Uint8Array(await (await fetch(url)).arrayBuffer());
+      const model = await (await import("./identifier.js")).openModel(await bytes("model.tflite"));
+      const frame = { data: await bytes("frame"), width: 640, height: 480 };
+      const box = { centre: [250, 200], right: [112, 0], down: [0, 112] };
+      const earlier = { box, output: new Float32Array(8).fill(1 / 8) };
+      return [...(await model.askTeacher(frame, earlier)).output];
+    }"""
+    with Site("127.0.0.1", 0, files.get) as site, closing(browser()) as chromium:
+        page = chromium.new_page()
+        page.goto(site.url)
+        page.get_by_text("Works offline").wait_for()
+        theirs = np.log(page.evaluate(ask))
+    given = crop(frame, Box.square((250, 200), 224), 448), Prediction(np.full(8, 1 / 8, np.float32), 2, False)
+    gaps = [np.abs(np.log(Identifier(each).ask_teacher(*given).output) - theirs).mean() for each in (twice, once)]
+    assert gaps[0] < gaps[1] / 2
 
 
 @needs_npm

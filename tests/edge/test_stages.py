@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,8 +11,20 @@ from leafid import Identifier, SteadyIdentifier
 from leafid.bench import measure
 from leafid.bench.report import report_plot
 from leafid.bench.timing import best_within
+from leafid.model.file import read_model
 from leafid.model.runtime import UnsupportedGraph
-from tests.helpers import SPECIES, call, name_of, new_leaf, on_desk, plain_desk, wait_until, with_exits
+from tests.helpers import (
+    SPECIES,
+    call,
+    name_of,
+    new_leaf,
+    on_desk,
+    plain_desk,
+    wait_until,
+    with_exits,
+    with_settings,
+    with_turning,
+)
 
 SURE, UNSURE, UNKNOWN, NO_LEAF = (0.95, 0.05, 0, 0), (0.6, 0.4, 0, 0), (0.01, 0, 0.99, 0), (0, 0, 0, 1)
 
@@ -43,6 +56,23 @@ def scripted(model, quick, main, teacher=lambda *_: output(0, 1, 0, 0)):
 def test_a_frame_leaves_at_the_first_stage_that_is_sure(staged_model, quick, main, branches, label):
     result = scripted(staged_model, quick, main).identify(new_leaf(0))
     assert (result.branches, result.label) == (branches, label)
+
+
+@pytest.mark.parametrize(("first", "label", "looks"), [(0.55, name_of(1), 2), (0.65, name_of(0), 1)])
+def test_an_unsure_teacher_also_sees_the_crop_upside_down(staged_model, tmp_path, first, label, looks):
+    answers, crops = [output(first / 2, (1 - first) / 2, 0.1, 0), output(0.1, 0.9, 0.1, 0)], []
+    model = with_turning(staged_model, tmp_path / "m.tflite", 0.6)
+    identifier = scripted(model, UNSURE, UNSURE, lambda crop, _: crops.append(crop) or answers[len(crops) - 1])
+    assert (identifier.identify(new_leaf(0)).label, len(crops)) == (label, looks)
+    assert np.array_equal(crops[-1], np.rot90(crops[0], 2 * (looks - 1)))
+
+
+def test_a_budget_leaves_no_room_for_a_second_look(staged_model, tmp_path):
+    staged = read_model(with_turning(staged_model, tmp_path / "m.tflite", 0.6))
+    stages = tuple(replace(stage, validation_top1=stage.branches / 3) for stage in staged.settings.stages)
+    assert best_within(with_settings(staged_model, tmp_path / "m.tflite", stages=stages), 1e6)[
+        0
+    ].teacher_stage == replace(stages[-1], turn_below=0)
 
 
 def test_the_teacher_takes_over_the_verdict_no_leaf(staged_model, tmp_path):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -86,11 +87,14 @@ def best_within(
 ) -> tuple[Identifier, float]:
     """The most accurate rung whose 95th percentile fits the budget on this device, and that time.
 
-    A model that exits early is timed as if no frame did, and may be cut short after any of its stages.
+    A model that exits early is timed as if no frame did, and may be cut short after any of its stages. Its
+    teacher looks only once, since a second look would double the time of some frames.
     """
     models = [read_model(path) for path in ladder_paths(ladder)]
     if ladder.is_file():
-        models = [models[0].leaving_at(index) for index in range(len(models[0].settings.all_stages))]
+        stages = tuple(replace(stage, turn_below=0.0) for stage in models[0].settings.all_stages)
+        steady = replace(models[0], settings=replace(models[0].settings, stages=stages))
+        models = [steady.leaving_at(index) for index in range(len(stages))]
     identifiers, frames = [Identifier(each, threads, min_score=min_score) for each in models], synthetic_frames()
     identifiers = [each for each in identifiers if not each.teacher_stage or each.teacher()] or identifiers
     times = [

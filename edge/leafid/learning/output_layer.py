@@ -18,9 +18,7 @@ _BELOW_ANY_COSINE = -2.0
 _UNKNOWN_SLOPES, _PERFECT_LEAD = (25.0, 70.0), 6.0
 _COUNTER_SLOPE = 50.0
 _RIVAL_SHARE = 0.5
-# The earlier rung is the weaker expert, and may not rule a species out.
-_PRIOR_WEIGHT = 0.4
-_LEAST_PRIOR = 1e-4
+_STUDENT_SHARE = 0.25
 # The log odds by which the teacher's recognition can count against "no leaf". It seldom finds other things familiar.
 _MOST_VOUCHED = 4.0
 
@@ -71,6 +69,8 @@ class OutputLayer(Stored):
     """For each species, by how much its cosine may fall short."""
     rival_weights: Array | None = None
     """Unit columns for leaves of other species. Part of the cosine to the nearest counts against a crop."""
+    mixed_sharpness: float = 1.0
+    """Calibrates the teacher's scores once they are mixed with an earlier rung's."""
 
     @property
     def species_count(self) -> int:
@@ -108,17 +108,22 @@ class OutputLayer(Stored):
     def predict(self, features: Array, earlier: Array | None = None) -> tuple[Array, Array]:
         """The species' logits, and the similarity that decides "unknown", for features of any leading shape."""
         logits, similarity, _, _ = self._judge(features.astype(np.float32, copy=False))
-        return logits if earlier is None else logits + log_prior(earlier), similarity[..., 0]
+        return logits if earlier is None else self._mixed(logits, earlier), similarity[..., 0]
+
+    def _mixed(self, logits: Any, earlier: Any) -> Any:
+        """A mean of scores lets the weaker rung settle near ties alone. In a product it would mislead on foliage."""
+        theirs = earlier / (earlier.sum(axis=-1, keepdims=True) + _TINY)
+        return self.mixed_sharpness * np.log((1 - _STUDENT_SHARE) * softmax(logits) + _STUDENT_SHARE * theirs + _TINY)
 
     def probabilities(self, features: Any, earlier: Any = None) -> Any:
         """The model's output: the species, "unknown" and "no leaf". The greatest entry is the verdict.
 
-        The teacher's layer is given the `earlier` stage's output. That is its prior, and says whether there is a leaf,
+        The teacher's layer is given the `earlier` stage's output. That is mixed in, and says whether there is a leaf,
         unless it is unsure of that and the teacher recognises one of its species.
         """
         logits, _, unknown, no_leaf = self._judge(features)
         if earlier is not None:
-            logits = logits + log_prior(earlier[..., :-2])
+            logits = self._mixed(logits, earlier[..., :-2])
             doubt = np.log((earlier[..., -1:] + _TINY) / (_best(earlier[..., :-1]) + _TINY))
             no_leaf = np.maximum(no_leaf, doubt + np.maximum(np.minimum(unknown, 0), -_MOST_VOUCHED))
         # The caps keep the species' shares above float32's smallest number, so they can still be ranked.
@@ -141,8 +146,3 @@ def softmax(logits: Any) -> Any:
         return logits.softmax()
     powers = np.exp(logits - _best(logits))
     return powers / powers.sum(axis=-1, keepdims=True)
-
-
-def log_prior(scores: Any) -> Any:
-    """What an earlier rung's scores for the species add to the teacher's logits: a weighted product of experts."""
-    return _PRIOR_WEIGHT * np.log(scores / (scores.sum(axis=-1, keepdims=True) + _TINY) + _LEAST_PRIOR)

@@ -55,6 +55,7 @@ class SpeciesSpace(Stored):
     """For each species, by how much its cosine may fall short. Some vary more, such as those placed here later."""
     rivals: int = 0
     """So many of the first `varied` points are of other species, and stand in for the rivals that few species lack."""
+    mixed_sharpness: float = 1.0
 
     def to_bytes(self) -> bytes:
         """As `.npz`, with the large arrays in half precision. Unlike NumPy's own writer, it stores no time."""
@@ -138,6 +139,7 @@ class SpeciesSpace(Stored):
             no_leaf_weights=unit_columns(self.no_leaf),
             leeway=self.leeway,
             rival_weights=unit_columns(self.varied[: self.rivals] if self.rivals else None),
+            mixed_sharpness=self.mixed_sharpness,
         )
 
 

@@ -49,6 +49,8 @@ class Stage:
     """The share of validation pictures that it answered."""
     teacher: str | None = None
     """The teacher's name, where this stage is one. Its second input takes the output of the stage before."""
+    turn_below: float = 0.0
+    """A teacher whose best score is lower sees the crop upside down too."""
 
     def exits(self, output: NDArray[Any]) -> Any:
         """Whether it is sure enough to answer, for one output or many."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -127,7 +128,11 @@ class Identifier:
         """The teacher's prediction, which takes the `earlier` one into account."""
         if (network := self.teacher()) is None:
             return earlier
-        return Prediction(network(crop, earlier.output), self.settings.branches, True)
+        output = network(crop, earlier.output)
+        if output[:-2].max() < self.settings.stages[-1].turn_below * output[:-2].sum():
+            both = np.sqrt(output) * np.sqrt(network(cv2.flip(crop, -1), earlier.output))
+            output = both / both.sum()
+        return Prediction(output, self.settings.branches, True)
 
     def interpret(self, prediction: Prediction, box: Box | None, scale: float = 1.0, located: bool = False) -> Result:
         """The result that a prediction stands for. `located` vouches for a leaf that has no box."""

@@ -13,26 +13,23 @@ from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp, softmax
 
 from leafid.learning import Array
-from leafid.learning.output_layer import OutputLayer, log_prior
+from leafid.learning.output_layer import OutputLayer
 from leafid.learning.refusal import unknown_threshold
 
 _LOG_SHARPNESS_RANGE = (-6, 8)
 _SHARPENINGS = 1.1 ** np.arange(24)
 
 
-def calibrated(
-    layer: OutputLayer, features: Array, labels: Array, rejects: bool, earlier: Array | None = None
-) -> OutputLayer:
+def calibrated(layer: OutputLayer, features: Array, labels: Array, rejects: bool) -> OutputLayer:
     """The layer with its sharpness and its "unknown" threshold. `features` is pictures x copies x features."""
     logits, similarity = replace(layer, sharpness=1.0).predict(features)
-    prior = 0 if earlier is None else np.asarray(log_prior(earlier))
     doubt = _doubt(labels)
     true, runner_up = logits[np.arange(len(labels)), :, labels].mean(), np.partition(logits, -2)[..., -2].mean()
     wanted = (1 - doubt) * true + doubt * runner_up
 
     def log_loss(log_sharpness: float) -> float:
         sharpness = math.exp(log_sharpness)
-        return float(logsumexp(sharpness * logits.astype(np.float64) + prior, axis=-1).mean() - sharpness * wanted)
+        return float(logsumexp(sharpness * logits.astype(np.float64), axis=-1).mean() - sharpness * wanted)
 
     sharpness = math.exp(minimize_scalar(log_loss, bounds=_LOG_SHARPNESS_RANGE, options={"xatol": 0.01}).x)
     return replace(layer, sharpness=sharpness, unknown_below=unknown_threshold(similarity) if rejects else None)
@@ -46,13 +43,12 @@ def _doubt(labels: Array) -> float:
     return 1 / (len(labels) + 2) / 2
 
 
-def sharpening(logits: Array, labels: Array, earlier: Array | None = None) -> float:
+def sharpening(logits: Array, labels: Array) -> float:
     """The factor for calibrated `logits` with the least squared error.
 
     Log loss gives growth a smooth error, but hedges against a few hopeless or mislabelled pictures, and leaves most
     scores too low. The squared error is bounded, so it does not.
     """
-    prior, classes = 0 if earlier is None else log_prior(earlier), np.arange(logits.shape[-1])
-    runner_up = np.argpartition(logits + prior, -2)[..., -2:-1]
+    classes, runner_up = np.arange(logits.shape[-1]), np.argpartition(logits, -2)[..., -2:-1]
     wanted = (1 - _doubt(labels)) * (classes == labels[:, None, None]) + _doubt(labels) * (classes == runner_up)
-    return float(min(_SHARPENINGS, key=lambda each: np.square(softmax(each * logits + prior, axis=-1) - wanted).sum()))
+    return float(min(_SHARPENINGS, key=lambda each: np.square(softmax(each * logits, axis=-1) - wanted).sum()))

@@ -72,8 +72,6 @@ class Deployment:
         """From spaces without and with the validation pictures. Any `trials` set the threshold in their place."""
         fitter, task, layer = self.fitter, self.fitter.task, held_out.layer()
         checked = fitter.validate(layer, self.names, self.earlier)
-        logits = checked.layer.predict(fitter.features(self.names, task.scored))[0]
-        earlier = None if self.earlier is None else self.earlier[:, : logits.shape[1]]
         contrast = checked.layer.sharpness / layer.sharpness
         refusal = self._refusal(layer, trials or [(held_out, task.scored)]) if task.rejects else _Refusal()
 
@@ -87,9 +85,20 @@ class Deployment:
         for space, tried in trials:
             guesses = space.layer().predict(fitter.features(self.names, tried, 1)[:, 0])[0].argmax(axis=-1)
             right |= dict(zip(tried.tolist(), (guesses == task.labels[tried]).tolist(), strict=True))
-        final = finished(final, sharpening(logits, task.labels[task.scored], earlier))
+        factor, mixed_sharpness = self._sharpenings(checked.layer)
+        final = finished(replace(final, mixed_sharpness=mixed_sharpness), factor)
         checked = replace(checked, layer=finished(held_out, 1).layer())
         return Deployed(checked, final.layer(), final, refusal.refuses_others, right)
+
+    def _sharpenings(self, layer: OutputLayer) -> tuple[float, float]:
+        """For a calibrated layer's own scores, and for their mixture with the earlier ones."""
+        task = self.fitter.task
+        features, labels = self.fitter.features(self.names, task.scored), task.labels[task.scored]
+        factor = sharpening(layer.predict(features)[0], labels)
+        if self.earlier is None:
+            return factor, 1.0
+        sharper = replace(layer, sharpness=factor * layer.sharpness)
+        return factor, sharpening(sharper.predict(features, self.earlier[:, : features.shape[1]])[0], labels)
 
     def _refusal(self, layer: OutputLayer, trials: Sequence[Trial]) -> _Refusal:
         """`layer` has learned the pictures in use."""

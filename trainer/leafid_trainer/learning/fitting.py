@@ -62,10 +62,10 @@ class LayerFitter:
         return np.asarray(np.mean(guesses != self.task.labels[pictures, None], axis=1))
 
     def validate(self, layer: OutputLayer, names: Sequence[str], earlier: Array | None = None) -> Validation:
-        """Calibrate a layer on the validation pictures, and score it there. `earlier` scores join it as a prior."""
+        """Calibrate a layer on the validation pictures, and score it there. `earlier` scores are mixed in."""
         features, labels = self.features(names, self.task.scored), self.task.labels[self.task.scored]
         earlier = None if earlier is None else earlier[:, : self._copies]
-        layer = calibrated(layer, features, labels, self.task.rejects, earlier)
+        layer = calibrated(layer, features, labels, self.task.rejects)
         scores = softmax(layer.predict(features, earlier)[0])
         top1 = float(np.mean(scores[:, 0].argmax(axis=1) == labels))
         return Validation(layer, scores, float(squared_errors(scores, labels).mean()), top1)

@@ -19,7 +19,7 @@ from leafid_trainer.teacher.features import NAME, TeacherFeatures
 from leafid_trainer.teacher.weights import DownloadFailed, load_teacher
 
 _DISCRIMINANT = DiscriminantConfig(
-    prototypes=4, equal_lengths=True, plant_weight=8.0, isotropic_shrinkage=0.3, rivals_below=30
+    prototypes=4, equal_lengths=True, plant_weight=20.0, isotropic_shrinkage=0.3, rivals_below=30
 )
 # A small collection can afford augmented copies for the teacher too: so many crops in all, at an effort of 1.
 _CROPS, _MOST_COPIES = 900, 4

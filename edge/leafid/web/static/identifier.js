@@ -4,6 +4,8 @@ import { loadAndCompile, Tensor } from "./litert/core.js";
 import { locate } from "./locate.js";
 
 const FORMAT_VERSION = 2, MIN_SCORE = 0.5;
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+const upsideDown = (rgb) => rgb.map((_, at) => rgb[rgb.length - 3 - at + 2 * (at % 3)]);
 
 function appendedFiles(bytes) {
   const view = new DataView(bytes.buffer), files = {};
@@ -91,7 +93,14 @@ export async function openModel(bytes, warn = console.warn, teacherThreads = () 
 
   async function askTeacher(frame, earlier) {
     try {
-      const output = await teacher.run(crop(frame, earlier.box, teacherStage.input_side), earlier.output);
+      const rgb = crop(frame, earlier.box, teacherStage.input_side);
+      let output = await teacher.run(rgb, earlier.output);
+      const scores = output.slice(0, -2);
+      if (Math.max(...scores) < teacherStage.turn_below * sum(scores)) {
+        const again = await teacher.run(upsideDown(rgb), earlier.output), both = output.map((value, index) => Math.sqrt(value * again[index]));
+        const total = sum(both);
+        output = both.map((value) => value / total);
+      }
       return { box: earlier.box, output, branches: teacherStage.branches };
     } catch (error) {
       if (teacher) warn(`The teacher cannot run here (${error.message}), so answers are less accurate.`);
@@ -110,7 +119,7 @@ export async function openModel(bytes, warn = console.warn, teacherThreads = () 
   }
 
   function interpret({ box, output, branches }) {
-    const total = species.reduce((sum, _, index) => sum + output[index], 0) || 1;
+    const total = sum(output.slice(0, -2)) || 1;
     const candidates = species.map((label, index) => ({ label, score: output[index] / total })).sort((a, b) => b.score - a.score);
     const [unknown, noLeaf] = output.slice(-2), top = candidates[0].score * total, familiarity = top / (top + Math.max(unknown, noLeaf));
     const empty = noLeaf > Math.max(top, unknown) || (locator && probe === null && unknown > top && !box);
