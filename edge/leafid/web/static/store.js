@@ -1,7 +1,7 @@
 // Downloads files when they are first needed, and keeps them for offline use.
 import { byId } from "./view.js";
 
-const PREFIX = `leafid ${new URL("./", location)} `;
+const PREFIX = `leafid ${new URL("./", location)} `, WORKER = new URL("offline.js", location).href;
 
 async function fetched(url) {
   const response = await fetch(url).catch(() => Promise.reject(new Error("There is no connection, and this has not been downloaded yet.")));
@@ -47,7 +47,8 @@ export async function openStore() {
   // Whether the page now works offline. An older export stays until this one is whole.
   async function keepPage(build) {
     if (!cache || !navigator.serviceWorker) return false;
-    await navigator.serviceWorker.register("offline.js");
+    // Offline, Chromium can leave a second registration pending. Each visit checks for a newer worker anyway.
+    if (navigator.serviceWorker.controller?.scriptURL !== WORKER) await navigator.serviceWorker.register(WORKER);
     await keep("ladder.json", new Response(listing));
     for (const url of [...site.page, `${build}.js`]) if (!(await cache.match(url))) await keep(url, await fetched(url));
     if (!complete) return false;
