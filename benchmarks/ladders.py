@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.common import COLUMNS, arguments, report
 from leafid.bench.evaluation import Evaluation, evaluate
 from leafid.messages import percent, table
-from leafid.model.ladder import RECOMMENDED_FILE, ladder_paths
+from leafid.model.ladder import RECOMMENDED_FILE, fast_models_in, ladder_paths
 from leafid_trainer import Run
 
 
@@ -33,14 +33,14 @@ def training_seconds(run: Run) -> float:
 def ladder_figures(run: Run, data: Path, column: str) -> dict[str, Evaluation]:
     """Of each file in the ladder, `model.tflite` last. They are kept beside it."""
     if not (record := run.folder / "ladder" / f"{column}.json").exists():
-        paths = [*ladder_paths(record.parent), record.with_name(RECOMMENDED_FILE)]
+        paths = [*ladder_paths(record.parent), *fast_models_in(record.parent), record.with_name(RECOMMENDED_FILE)]
         figures = zip(paths, evaluate(paths, COLUMNS[column].rows(data)), strict=True)
         record.write_text(json.dumps({path.name: each for path, each in figures}), encoding="utf-8")
     return dict(json.loads(record.read_text(encoding="utf-8")))
 
 
 def ladder_table(run: Run, data: Path, column: str) -> str:
-    *figures, default = ladder_figures(run, data, column).values()
+    figures = ladder_figures(run, data, column)
     rows = [
         [
             rung["branches"],
@@ -49,10 +49,12 @@ def ladder_table(run: Run, data: Path, column: str) -> str:
             percent(each["top1"]),
             percent(each["rejected"]),
         ]
-        for rung, each in zip(run.rungs, figures, strict=True)
+        for rung, each in zip(run.rungs, figures.values(), strict=False)
     ]
-    exits = ", ".join(f"{share:.0%} at {branches}" for branches, share in default["exits"].items())
-    rows.append([RECOMMENDED_FILE, exits, "", percent(default["top1"]), percent(default["rejected"])])
+    for name, each in list(figures.items())[len(rows) :]:
+        exits = ", ".join(f"{share:.0%} at {branches}" for branches, share in each["exits"].items())
+        rows.append([name, exits, "", percent(each["top1"]), percent(each["rejected"])])
+    default = figures[RECOMMENDED_FILE]
     text = table([column, "newest branch", "M multiply-adds", "top-1", "rejected"], rows)
     return f"{text}\ntop-5 {percent(default['top5'])}, calibration error {default['calibration_error']:.3f}\n"
 

@@ -48,11 +48,12 @@ def fastest_peers(data: Path, work: Path) -> dict[str, Classifier]:
 
 
 def mean_times(contestants: Mapping[str, Classifier], frames: Sequence[Pixels]) -> dict[str, float]:
-    """The default model's time depends on the frame, so it gets each frame once, between turns of the others."""
-    others, times = [name for name in contestants if name != RECOMMENDED_FILE], defaultdict(list)
+    """An early-exit model's time depends on the frame, so it gets each frame once, between turns of the others."""
+    cascades, times = [name for name in contestants if name.startswith(("fast-", RECOMMENDED_FILE))], defaultdict(list)
     for start in range(0, len(frames), FRAMES_PER_TURN):
         some = frames[start : start + FRAMES_PER_TURN]
-        turns = [(name, some[:_SAMPLED]) for name in others] + [(RECOMMENDED_FILE, [frame]) for frame in some]
+        turns = [(name, some[:_SAMPLED]) for name in contestants if name not in cascades]
+        turns += [(name, [frame]) for name in cascades for frame in some]
         timed = interleaved_ms([(contestants[name], given) for name, given in turns], 1)
         for (name, _), ms in zip(turns, timed, strict=True):
             times[name] += ms.tolist()
@@ -69,10 +70,7 @@ def race(
     frames = [as_camera_frame(rows[index].path) for index in np.random.default_rng(0).permutation(len(rows))[:_FRAMES]]
     ms = mean_times({**peers, **{name: each.identify for name, each in models.items()}}, frames)
     ms[_FINE_TUNED] = ms[MOBILENET_V4.name]
-    ours = {
-        "model" if name == RECOMMENDED_FILE else str(models[name].settings.branches): Entry(ms[name], each["top1"])
-        for name, each in figures.items()
-    }
+    ours = {Path(name).stem.removeprefix("branches-"): Entry(ms[name], each["top1"]) for name, each in figures.items()}
     return ours, {name: Entry(ms[name], each[column]) for name, each in top1.items()}
 
 

@@ -8,25 +8,34 @@ from pathlib import Path
 from leafid.errors import LeafidError
 from leafid.files import write_together
 from leafid.model.file import FRAME_MARKER, MARKER, read_model
-from leafid.model.ladder import FRAME_FILE, RECOMMENDED_FILE, SWAP_FOLDER, rung_file, rungs_in
+from leafid.model.ladder import (
+    FRAME_FILE,
+    RECOMMENDED_FILE,
+    SWAP_FOLDER,
+    fast_file,
+    fast_models_in,
+    rung_file,
+    rungs_in,
+)
 
 
 def earlier_ladder(folder: Path, with_frame: bool = False) -> list[str]:
     """The names of the ladder that stands in a folder, `model.tflite` first. It refuses to take other files for it."""
     frames = [path for path in folder.glob(FRAME_FILE) if with_frame or FRAME_MARKER.encode() in path.read_bytes()]
-    paths = [*folder.glob(RECOMMENDED_FILE), *frames, *rungs_in(folder)]
+    paths = [*folder.glob(RECOMMENDED_FILE), *frames, *fast_models_in(folder), *rungs_in(folder)]
     for path in paths:
         if MARKER.encode() not in path.read_bytes():
             raise LeafidError(f"{path} is not leafid's, and would be replaced: move it, or give --out another folder")
         if path.name != RECOMMENDED_FILE and _is_renamed(path):
-            raise LeafidError(f"{path} was renamed to look like a rung: give it another name, or --out another folder")
+            raise LeafidError(f"{path} was renamed, and would be replaced: rename it, or give --out another folder")
     return [path.name for path in paths]
 
 
 def _is_renamed(path: Path) -> bool:
     # A damaged rung is what converting again is meant to mend.
     with suppress(LeafidError):
-        return path.name != rung_file(read_model(path).settings.branches)
+        settings = read_model(path).settings
+        return path.name != (fast_file(settings.fast) if settings.fast else rung_file(settings.branches))
     return False
 
 

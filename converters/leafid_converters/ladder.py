@@ -1,7 +1,7 @@
-"""Converts every rung of a run, makes the early-exit model, and writes them together."""
+"""Converts every rung of a run, makes the early-exit models, and writes them together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,7 @@ from tqdm import tqdm
 from leafid.errors import LeafidError
 from leafid.messages import percent, refusal_sentence, table
 from leafid.model.file import ModelFile, Stage
-from leafid.model.ladder import FRAME_FILE, RECOMMENDED_FILE, rung_file
+from leafid.model.ladder import FRAME_FILE, RECOMMENDED_FILE, fast_file, rung_file
 from leafid_converters.folder import earlier_ladder, write_ladder
 from leafid_trainer.networks.backend import load_tensorflow_keras
 from leafid_trainer.runs.locking import locked
@@ -40,6 +40,15 @@ class Rung:
 
 
 @dataclass(frozen=True)
+class FastModel:
+    """It gives up some accuracy, since fewer of its frames go up the ladder."""
+
+    path: Path
+    stages: list[Stage]
+    validation_top1: float
+
+
+@dataclass(frozen=True)
 class Ladder:
     model: Path
     """The file to use: it goes up the ladder only as far as a frame needs."""
@@ -51,6 +60,8 @@ class Ladder:
     """These four are of `model`."""
     frame_agreement: float | None = None
     """The share of the named answers, without a teacher, that `frame.tflite` gives too; None where there is none."""
+    fast: list[FastModel] = field(default_factory=list)
+    """Slowest first."""
 
     def table(self) -> str:
         rows = [
@@ -64,20 +75,28 @@ class Ladder:
             for rung in self.rungs
         ]
         header = ["branches", "kB", "validation before", "after", "method"]
-        shares = ", ".join(f"{stage.validation_share:.0%} at rung {stage.branches}" for stage in self.stages)
+        fast = "".join(
+            f"\n{each.path} answers {_shares(each.stages)}, and names {percent(each.validation_top1)} in validation."
+            for each in self.fast
+        )
         frame = f"\n{self.model.with_name(FRAME_FILE)} gives {percent(self.frame_agreement)} of the runtime's names."
         accuracy = f"It names {percent(self.validation_top1)} of the validation pictures"
         if self.cross_validated_top1 is not None:
             accuracy = f"It should name {percent(self.cross_validated_top1)} rightly, by cross-validation"
-        return (
-            f"{table(header, rows)}\n\n* {self.model} goes this far where it is unsure, and answers {shares}. "
+        default = (
+            f"* {self.model} goes this far where it is unsure, and answers {_shares(self.stages)}. "
             f"{accuracy}. {refusal_sentence(self.refuses_others)}"
-        ).rstrip() + frame * (self.frame_agreement is not None)
+        )
+        return f"{table(header, rows)}\n\n{default.rstrip()}{fast}" + frame * (self.frame_agreement is not None)
 
     def refusal(self) -> str:
         """Which rungs were not written and why; empty where all were."""
         losses = [f"rung {rung.branches} loses {100 * rung.loss:.1f} points" for rung in self.rungs if not rung.path]
         return f"not written, since no repair helped: {', '.join(losses)} on validation; {_WAYS_ON}" if losses else ""
+
+
+def _shares(stages: Sequence[Stage]) -> str:
+    return ", ".join(f"{stage.validation_share:.0%} at rung {stage.branches}" for stage in stages)
 
 
 def convert(
@@ -105,7 +124,9 @@ def convert(
     with locked(out, "conversion"):
         earlier_ladder(out, bool(frame))
         load_tensorflow_keras()
-        from leafid_converters.early_exit import best_student, with_early_exit
+        from leafid_converters.chains import model_of
+        from leafid_converters.early_exit import best_student, lossless_chain
+        from leafid_converters.fast_models import fast_models
         from leafid_converters.frame.file import frame_model
         from leafid_converters.rung import RungConverter
         from leafid_converters.teacher_rung import convert_teacher
@@ -124,13 +145,18 @@ def convert(
                 raise LeafidError(_described(converted, None, out).refusal())
             teacher = convert_teacher(run, spaces[max(spaces)], best_student(students), data) if run.teacher else None
         converted += filter(None, [teacher])
-        model = with_early_exit(students, None if teacher and teacher.refused else teacher)
+        chain = lossless_chain(students, None if teacher and teacher.refused else teacher)
+        model, fast = model_of(chain), {fast_file(n): each for n, each in enumerate(fast_models(students, chain), 1)}
         files = {rung_file(each.branches): each.model.to_bytes() for each in converted if not each.refused}
+        files |= {name: each.to_bytes() for name, each in fast.items()}
         agreement = None
         if frame:
             files[FRAME_FILE], agreement = frame_model(run, model, frame)
         write_ladder(out, files, model.to_bytes())
-    return replace(_described(converted, model, out), frame_agreement=agreement)
+    faster = [
+        FastModel(out / name, list(each.settings.stages), each.settings.validation_top1) for name, each in fast.items()
+    ]
+    return replace(_described(converted, model, out), frame_agreement=agreement, fast=faster)
 
 
 def _described(converted: Sequence["ConvertedRung"], model: ModelFile | None, out: Path) -> Ladder:

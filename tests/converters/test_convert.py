@@ -9,11 +9,12 @@ from filelock import FileLock
 from leafid import Identifier, LeafidError
 from leafid.learning.output_layer import OutputLayer
 from leafid_converters import convert
+from leafid_converters.folder import earlier_ladder
 from leafid_converters.graph.parts import Parts
 from leafid_converters.quantize import refit
 from leafid_converters.verify import data
 from leafid_converters.verify.comparison import Comparison
-from tests.helpers import SPECIES, call, contents, name_of, new_leaf
+from tests.helpers import SPECIES, call, contents, name_of, new_leaf, with_settings
 
 
 @pytest.fixture(autouse=True)
@@ -102,6 +103,15 @@ def test_only_what_a_conversion_wrote_is_removed(run, ladder, tmp_path):
     (folder / mine[0]).rename(folder / "branches-99.tflite")
     with pytest.raises(LeafidError, match="was renamed"):
         convert(only(run, 1), folder)
+
+
+def test_fast_models_go_with_their_ladder_and_a_users_file_of_that_name_stays(ladder, staged_model, tmp_path):
+    folder = shutil.copytree(ladder, tmp_path / "ladder")
+    with_settings(staged_model, folder / "fast-1.tflite", fast=1)
+    assert "fast-1.tflite" in earlier_ladder(folder)
+    shutil.copy(staged_model, folder / "fast-2.tflite")
+    with pytest.raises(LeafidError, match=r"fast-2\.tflite was renamed"):
+        earlier_ladder(folder)
 
 
 def test_two_conversions_cannot_share_a_ladder(run, tmp_path):

@@ -7,7 +7,9 @@ from leafid import Identifier
 from leafid.bench.synthetic import draw_leaf
 from leafid.model.file import Stage, read_model
 from leafid_converters import convert
-from leafid_converters.early_exit import best_student, with_early_exit
+from leafid_converters.chains import model_of
+from leafid_converters.early_exit import best_student, lossless_chain
+from leafid_converters.fast_models import fast_models
 from leafid_converters.verify import data
 from leafid_converters.verify.comparison import Comparison, ConvertedRung
 from tests.helpers import name_of
@@ -29,6 +31,10 @@ def rung(model):
         return ConvertedRung(own, "", Comparison(right, right), outputs, 1.0 - right[:, 0])
 
     return scripted
+
+
+def with_early_exit(students, teacher):
+    return model_of(lossless_chain(students, teacher))
 
 
 def exits_of(model):
@@ -56,6 +62,23 @@ def test_the_teacher_gets_what_the_best_student_is_unsure_of(rung):
     model = with_early_exit([rung(1, 150e6, [0.99, 0.7], [1, 0])], rung(2, 6e9, 0.99, True, teacher=True))
     assert (exits_of(model), model.settings.validation_top1) == ([(1, 0.9, 0.5), (2, None, 0.5)], 1)
     assert [stage.turn_below for stage in model.settings.stages] == [0, 0.6]
+
+
+def test_each_fast_model_sends_fewer_of_the_least_sure_frames_up(rung):
+    scores = np.linspace(0.5, 0.9, PICTURES)
+    students = [rung(1, 5e6, scores, False), rung(2, 20e6, scores, scores > 0.7), rung(3, 150e6, scores, scores > 0.54)]
+    models = fast_models(students, lossless_chain(students, rung(4, 6e9, 0.99, True, teacher=True)))
+    found = [[(stage.branches, stage.validation_share) for stage in each.settings.stages] for each in models]
+    wanted = [(3, 0.5), (3, 0.2), (2, 0.5), (2, 0.25), (2, 0.1), (2, 0.04)]
+    assert found == [[(first, 1 - share), (first + 1, share)] for first, share in wanted]
+    assert [each.settings.validation_top1 for each in models] == pytest.approx([1, 1, 0.9, 0.65, 0.5, 0.5])
+    assert [each.settings.fast for each in models] == [1, 2, 3, 4, 5, 6]
+
+
+def test_no_fast_model_is_as_slow_as_the_lossless_one(rung):
+    students = [rung(1, 20e6, np.linspace(0.89, 1, PICTURES), True), rung(2, 150e6, 0.99, True)]
+    (fast,) = fast_models(students, lossless_chain(students, None))
+    assert fast.settings.stages[-1].validation_share == 0.04
 
 
 @pytest.mark.parametrize(("wrong", "branches"), [(2, 2), (20, 1)])

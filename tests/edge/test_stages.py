@@ -1,5 +1,6 @@
 """Early exit, and the teacher as the last stage."""
 
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -9,9 +10,9 @@ import pytest
 
 from leafid import Identifier, SteadyIdentifier
 from leafid.bench import measure
-from leafid.bench.report import report_plot
+from leafid.bench.report import report_plot, report_table
 from leafid.bench.timing import best_within
-from leafid.model.file import read_model
+from leafid.model.file import Stage, read_model
 from leafid.model.runtime import UnsupportedGraph
 from tests.helpers import (
     SPECIES,
@@ -120,6 +121,27 @@ def test_bench_gives_the_mean_time_and_the_share_of_each_exit(staged_model, leav
     assert report["early_exit"]["mean_ms"] == pytest.approx(sum(e["share"] * e["mean_ms"] for e in exits), abs=1e-3)
     assert "early exit" in report_plot([report])
     assert "the teacher tiny" in call("leafid", "info", staged_model).stdout
+
+
+def test_bench_shows_a_ladders_fast_models_too(ladder, staged_model, tmp_path, monkeypatch):
+    monkeypatch.setattr(measure, "_TURNS", 1)
+    folder = shutil.copytree(ladder, tmp_path / "ladder")
+    stages = read_model(staged_model).settings.stages
+    for number, shares in enumerate([(0, 0.5, 0.5), (1, 0, 0)], 1):
+        leaving = tuple(replace(stage, validation_share=share) for stage, share in zip(stages, shares, strict=True))
+        with_settings(staged_model, folder / f"fast-{number}.tflite", stages=leaving)
+    report = measure.bench(folder)
+    slower, faster = report["fast"]
+    quick, main, teacher = (each["mean_ms"] for each in slower["exits"])
+    assert [slower["mean_ms"], faster["mean_ms"]] == pytest.approx([(main + teacher) / 2, quick], abs=1e-3)
+    assert (report["early_exit"], len(report["rungs"])) == (None, 3)
+    assert "fast-2.tflite: " in report_table(report)
+    assert "fast-N.tflite" in report_plot([report])
+
+
+def test_a_fast_stage_sends_up_an_unfamiliar_frame_only_if_its_species_is_in_doubt():
+    stage = Stage(1, None, 96, 1.0, exit_from=0.7, exit_unknown_below=1.0)
+    assert stage.exits(np.stack([output(0.09, 0.01, 0.9, 0), output(0.05, 0.05, 0.9, 0)])).tolist() == [True, False]
 
 
 def test_threads_may_share_one_identifier(staged_model, tmp_path):

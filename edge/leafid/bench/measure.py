@@ -1,11 +1,11 @@
-"""Measures time against accuracy for each rung of a ladder, and for its early-exit model."""
+"""Measures time against accuracy for each rung of a ladder, and for its early-exit models."""
 
 import tempfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import entry_points
-from itertools import islice
+from itertools import accumulate, islice, zip_longest
 from pathlib import Path
 
 import cv2
@@ -22,35 +22,43 @@ from leafid.inputs.frames import Pixels
 from leafid.inputs.pictures import read_picture
 from leafid.model.file import ModelFile, read_model
 from leafid.model.identifier import Identifier
-from leafid.model.ladder import RECOMMENDED_FILE, ladder_paths, model_path, rung_file
+from leafid.model.ladder import RECOMMENDED_FILE, fast_models_in, ladder_paths, model_path
 
 _TURNS = 25
+Route = tuple[int, ...]
+"""The rungs that a frame passes."""
 
 
 def bench(ladder: Path, data: Path | None = None, threads: int = 1, target: str | None = None) -> Report:
     """Measure a ladder here, or on `target`. Accuracy is always scored here, so no picture leaves this machine."""
-    paths, default = ladder_paths(ladder), model_path(ladder)
-    cascade = read_model(default) if default.is_file() else None
-    if cascade and not any(stage.exit_from for stage in cascade.settings.stages):
-        cascade = None
+    paths = ladder_paths(ladder)
+    files = [path for path in (model_path(ladder), *fast_models_in(ladder)) if path.is_file()]
+    cascades = {path: model for path in files if _exits_early(model := read_model(path, lazily=True))}
     facts, evaluations = [describe_rung(path) for path in paths], []
     rows = [] if data is None else independent_test_rows(read_collection(data))[0]
     if rows:
-        evaluations = evaluate([*paths, *[default] * bool(cascade)], rows)
+        evaluations = evaluate([*paths, *cascades], rows)
         for rung, figures in zip(facts, evaluations, strict=False):
             if figures["top1"] is None or figures["top5"] is None:
                 raise LeafidError(f"{data} has none of the ladder's species: give the collection that it learned")
             rung["top1"], rung["top5"] = figures["top1"], figures["top5"]
     with tempfile.TemporaryDirectory() as folder:
-        timed = [*paths, *(_exit_models(cascade, Path(folder)) if cascade else ())]
+        exits = _exit_models(cascades.values(), Path(folder))
+        timed = [*paths, *exits.values()]
         measured = _measure_here(timed, rows, threads) if target is None else _measure_on(target, timed, threads)
     times = measured["rungs"]
+    exit_times = dict(zip(exits, times[len(paths) :], strict=True))
+    early = {
+        path: _early_exit(path, model, exit_times, scored)
+        for (path, model), scored in zip_longest(cascades.items(), evaluations[len(paths) :])
+    }
     rungs: list[RungReport] = [{**each, **rung} for rung, each in zip(facts, times, strict=False)]
     return {
         "device": measured["device"],
         "timed": measured["timed"],
         "rungs": rungs,
-        "early_exit": _early_exit(cascade, times[len(paths) :], evaluations[-1] if rows else None) if cascade else None,
+        "early_exit": early.pop(model_path(ladder), None),
+        "fast": list(early.values()),
         "threads": threads,
         "accuracy_on": data.resolve().name if data else "validation pictures",
     }
@@ -74,24 +82,36 @@ def describe_rung(path: Path) -> RungFacts:
     }
 
 
-def _exit_models(cascade: ModelFile, folder: Path) -> list[Path]:
+def _exits_early(model: ModelFile) -> bool:
+    return any(stage.exit_from for stage in model.settings.stages)
+
+
+def _routes(cascade: ModelFile) -> list[Route]:
+    return list(accumulate((stage.branches,) for stage in cascade.settings.stages))
+
+
+def _exit_models(cascades: Iterable[ModelFile], folder: Path) -> dict[Route, Path]:
     """A model for each exit, which always leaves there. Any device can time these without our pictures."""
-    paths = [folder / rung_file(stage.branches) for stage in cascade.settings.stages]
-    for index, path in enumerate(paths):
-        path.write_bytes(cascade.leaving_at(index).to_bytes())
+    paths: dict[Route, Path] = {}
+    for cascade in cascades:
+        for index, route in enumerate(_routes(cascade)):
+            if route not in paths:
+                paths[route] = folder / f"{len(paths)}.tflite"
+                paths[route].write_bytes(cascade.leaving_at(index).to_bytes())
     return paths
 
 
-def _early_exit(cascade: ModelFile, times: Sequence[Times], scored: Evaluation | None) -> EarlyExit:
+def _early_exit(path: Path, cascade: ModelFile, times: Mapping[Route, Times], scored: Evaluation | None) -> EarlyExit:
     exits: list[Exit] = [
         {
             "branches": stage.branches,
             "share": scored["exits"].get(str(stage.branches), 0.0) if scored else stage.validation_share,
-            "mean_ms": mean_ms(each),
+            "mean_ms": mean_ms(times[route]),
         }
-        for stage, each in zip(cascade.settings.stages, times, strict=True)
+        for stage, route in zip(cascade.settings.stages, _routes(cascade), strict=True)
     ]
     return {
+        "file": path.name,
         "top1": (scored["top1"] or 0.0) if scored else cascade.settings.validation_top1,
         "mean_ms": round(sum(each["share"] * each["mean_ms"] for each in exits), 4),
         "exits": exits,

@@ -57,6 +57,7 @@ class Exit(TypedDict):
 
 
 class EarlyExit(TypedDict):
+    file: NotRequired[str]
     top1: float
     mean_ms: float
     exits: list[Exit]
@@ -69,6 +70,7 @@ class Report(TypedDict):
     accuracy_on: str
     rungs: list[RungReport]
     early_exit: NotRequired[EarlyExit | None]
+    fast: NotRequired[list[EarlyExit]]
 
 
 def mean_ms(times: Times) -> float:

@@ -81,10 +81,10 @@ def _caption(report: Report) -> str:
     if (throttling := device.get("throttling")) is not None:
         facts.append(", ".join(throttling) or "no throttling")
     lines = [f"{device['name']}: {'; '.join(facts)}"]
-    if early := report.get("early_exit"):
+    for early in filter(None, [report.get("early_exit"), *report.get("fast", [])]):
         shares = ", ".join(f"{each['share']:.0%} at rung {each['branches']}" for each in early["exits"])
         figures = f"{percent(early['top1'])} in {early['mean_ms']:.3f} ms on average"
-        lines.append(f"  {RECOMMENDED_FILE}: {figures}; frames leave {shares}")
+        lines.append(f"  {early.get('file', RECOMMENDED_FILE)}: {figures}; frames leave {shares}")
     return "\n".join(map(printable, lines))
 
 
@@ -102,6 +102,9 @@ def report_plot(reports: Sequence[Report]) -> str:
         else:
             default = next((str(rung["branches"]) for rung in report["rungs"] if rung.get("recommended")), None)
             series.append(Series(name + f" (ringed: {RECOMMENDED_FILE})" * bool(default), points, default))
+        if fast := report.get("fast"):
+            points = [(each["mean_ms"], 100 * each["top1"], f"f{number}") for number, each in enumerate(fast, 1)]
+            series.append(Series(f"fN: fast-N.tflite on {name}", points))
     times = [ms for line in series for ms, _, _ in line.points]
     scored_on = ", ".join(sorted({report["accuracy_on"] for report in reports}))
     return plot_svg(

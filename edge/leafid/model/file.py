@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from leafid.errors import LeafidError
@@ -42,7 +43,7 @@ class Stage:
     validation_top1: float
     """Of its rung, on all validation pictures."""
     exit_from: float | None = None
-    """It answers where one answer has this share of all that is not "unknown". With None, only as the last stage."""
+    """It answers from this `sureness`. With None, only as the last stage."""
     exit_unknown_below: float = 0.1
     """And only where "unknown" is lower than this, since a smaller rung is the worse judge of what it never saw."""
     validation_share: float = 1.0
@@ -56,8 +57,12 @@ class Stage:
         """Whether it is sure enough to answer, for one output or many."""
         if self.exit_from is None:
             return False
-        unknown = output[..., -2]
-        return (output.max(axis=-1) >= self.exit_from * (1 - unknown)) & (unknown < self.exit_unknown_below)
+        return (sureness(output) >= self.exit_from) & (output[..., -2] < self.exit_unknown_below)
+
+
+def sureness(output: NDArray[Any]) -> Any:
+    """The best answer's share of all that is not "unknown", for one output or many."""
+    return np.maximum(output[..., :-2].max(axis=-1), output[..., -1]) / (1 - output[..., -2] + 1e-7)
 
 
 @dataclass(frozen=True)
@@ -86,6 +91,8 @@ class Settings:
     """The share of other species' leaves that it is expected to call unknown."""
     taught: tuple[str, ...] = ()
     """Species that got pictures on the device after the figures were measured."""
+    fast: int | None = None
+    """Its number among a ladder's fast models, if it is one."""
     format_version: int = FORMAT_VERSION
 
     @property

@@ -21,6 +21,16 @@ def rungs_in(folder: Path) -> list[Path]:
     return sorted(folder.glob("branches-[0-9][0-9].tflite"))
 
 
+def fast_file(number: int) -> str:
+    """A fast model's file name. A higher number is faster."""
+    return f"fast-{number}.tflite"
+
+
+def fast_models_in(folder: Path) -> list[Path]:
+    """The files with a fast model's exact name, slowest first."""
+    return sorted(folder.glob("fast-[1-9].tflite"))
+
+
 def model_path(path: str | Path | None) -> Path:
     """The file that a user means: a ladder stands for its `model.tflite`, and None for the starter model."""
     path = STARTER_MODEL if path is None else Path(path)

@@ -5,6 +5,7 @@ import { locate } from "./locate.js";
 
 const FORMAT_VERSION = 2, MIN_SCORE = 0.5;
 const sum = (values) => values.reduce((total, value) => total + value, 0);
+const sureness = (output) => Math.max(...output.slice(0, -2), output.at(-1)) / (1 - output.at(-2) + 1e-7);
 const upsideDown = (rgb) => rgb.map((_, at) => rgb[rgb.length - 3 - at + 2 * (at % 3)]);
 
 function appendedFiles(bytes) {
@@ -84,7 +85,7 @@ export async function openModel(bytes, warn = console.warn, teacherThreads = () 
     let prediction;
     for (const { stage, network } of networks) {
       const output = await network.run(crop(frame, box, network.side));
-      const sure = output.some((value) => value >= (stage.exit_from ?? 2) * (1 - output.at(-2))) && output.at(-2) < stage.exit_unknown_below;
+      const sure = sureness(output) >= (stage.exit_from ?? Infinity) && output.at(-2) < stage.exit_unknown_below;
       prediction = { box, output, branches: stage.branches, wantsTeacher: !sure && Boolean(teacher) };
       if (sure) break;
     }
