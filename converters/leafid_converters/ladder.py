@@ -1,6 +1,7 @@
 """Converts every rung of a run, makes the early-exit models, and writes them together."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -121,7 +122,7 @@ def convert(
         raise LeafidError(f"--frame's sides must lie from {_FRAME_SIDES[0]} to {_FRAME_SIDES[-1]} pixels")
     precision = "int8" if int8 or qat else "float16" if float16 else "float32"
     run, out = run if isinstance(run, Run) else Run.open(run), Path(out)
-    with locked(out, "conversion"):
+    with locked(out, "conversion"), ExitStack() as temporary_files:
         earlier_ladder(out, bool(frame))
         load_tensorflow_keras()
         from leafid_converters.chains import model_of
@@ -133,7 +134,7 @@ def convert(
         from leafid_converters.verify.data import VerificationData
         from leafid_trainer.runs.spaces import spaces_of
 
-        spaces, data = spaces_of(run), VerificationData(run)
+        spaces, data = spaces_of(run), VerificationData(run, temporary_files)
         with tqdm(desc="Converting", total=len(run.rungs), unit="rung", leave=False, disable=None) as progress:
             converted, larger = list["ConvertedRung"](), None
             for rung in reversed(run.student_rungs):

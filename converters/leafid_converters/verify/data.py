@@ -1,9 +1,12 @@
 """The crops that conversion calibrates, refits and verifies on, all made from what the run keeps."""
 
-from collections.abc import Sequence
-from contextlib import closing
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
+from typing import IO
 
 import numpy as np
 
@@ -23,37 +26,50 @@ _REFIT_CROPS = 1000
 _REFIT_COPIES = 4
 _CALIBRATION_CROPS = 64
 _MOST_VALIDATED = 1500
-_BATCH = 8
+_BATCH, _CHUNK = 8, 32
 
 
 @dataclass(frozen=True)
 class Crops:
-    pixels: Pixels
+    """Their pixels would take up to 600 MB, so they lie in a file."""
+
+    file: IO[bytes]
+    side: int
     maps: dict[str, Array]
     """The float maps of each branch's output."""
+    step: int = 1
+
+    @property
+    def pixels(self) -> Pixels:
+        """A new mapping each time, whose memory is free again once it is dropped."""
+        return np.memmap(self.file, np.uint8, "r").reshape(-1, self.side, self.side, 3)[:, :: self.step, :: self.step]
 
     def features(self, branches: Sequence[Branch]) -> Array:
         return np.concatenate([self.maps[name] for name in outputs(branches)], axis=-1).reshape(len(self.pixels), -1)
 
     def thinned_to(self, side: int) -> "Crops":
         """These crops for a rung whose input has this side."""
-        step = self.pixels.shape[1] // side
-        return replace(self, pixels=self.pixels[:, ::step, ::step])
+        return replace(self, step=self.side // side)
 
     def calibration(self) -> Pixels:
         """A few of the crops, for finding int8 ranges."""
-        return np.asarray(self.pixels[np.random.default_rng(0).permutation(len(self.pixels))[:_CALIBRATION_CROPS]])
+        chosen = np.random.default_rng(0).permutation(len(self.pixels))[:_CALIBRATION_CROPS]
+        return np.stack([np.array(self.pixels[index]) for index in chosen])
 
     def through(self, graph: bytes) -> Array:
         """The outputs of a TFLite graph on the device's runtime."""
         network = per_thread(lambda: Network(graph))
-        chunks = np.array_split(self.pixels, len(self.pixels) // 64 + 1)
-        return np.concatenate(list(in_parallel(lambda chunk: np.stack([network()(crop) for crop in chunk]), chunks)))
+
+        def outputs_from(start: int) -> Array:
+            return np.stack([network()(crop) for crop in self.pixels[start : start + _CHUNK]])
+
+        return np.concatenate(list(in_parallel(outputs_from, range(0, len(self.pixels), _CHUNK))))
 
 
 class VerificationData:
-    def __init__(self, run: Run) -> None:
-        self._run, side = run, run.cropping.side
+    def __init__(self, run: Run, files: ExitStack) -> None:
+        """Its temporary files last as long as `files`."""
+        self._run, self._files, side = run, files, run.cropping.side
         self._forward = forward_pass(
             all_nodes(run.branches), {PIXELS: (side, side, 3)}, [each.output for each in run.branches], _BATCH
         )
@@ -68,16 +84,19 @@ class VerificationData:
         self.validation = self._crops(self._scored, VALIDATION_COPIES)
 
     def _crops(self, pictures: list[int], copies: int) -> Crops:
-        side = self._run.cropping.side
-        pixels = np.empty((len(pictures) * copies, side, side, 3), np.uint8)
+        file = self._files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+
+        def written(made: Iterable[Pixels]) -> Iterator[list[Pixels]]:
+            for crop in chain.from_iterable(made):
+                file.write(crop.tobytes())
+                yield [crop]
+
         with closing(self._run.open_pictures()) as store:
             made = Examples(store, self._run.cropping).crops([(each, range(copies)) for each in pictures])
-            for part, crops in zip(np.split(pixels, len(pictures)), made, strict=True):
-                part[:] = crops
-        maps = zip(*self._forward([crop] for crop in pixels), strict=True)
-        return Crops(
-            pixels, {branch.output: np.stack(each) for branch, each in zip(self._run.branches, maps, strict=True)}
-        )
+            found = zip(*self._forward(written(made)), strict=True)
+        file.flush()
+        maps = {branch.output: np.stack(each) for branch, each in zip(self._run.branches, found, strict=True)}
+        return Crops(file, self._run.cropping.side, maps)
 
     def through_teacher(self, graph: bytes, kept_crops: int) -> tuple[Array, Pixels]:
         """The teacher's features for each validation picture as it is, and the first few of those crops."""
