@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from playwright.sync_api import Page, sync_playwright
 
-from benchmarks.common import COLUMNS, arguments, int8_model, trained
+from benchmarks.common import COLUMNS, int8_model, run_parts, trained
 from benchmarks.peers import MOBILENET_V2, trained_peer
 from benchmarks.scenes import with_noise
 from benchmarks.trust import results, share
@@ -95,12 +95,5 @@ def large_photos(data: Path, work: Path) -> None:
         print(f"{name}: {agreement(int8_model(trained(data / f'{name}.csv', work)).parent, list(photos))}", flush=True)
 
 
-def main() -> None:
-    parts = {each.__name__: each for each in (speed, large_photos)}
-    data, work, wanted = arguments(__doc__, parts)
-    for name in wanted:
-        parts[name](data, work)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, speed, large_photos)

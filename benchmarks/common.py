@@ -5,7 +5,7 @@ import csv
 import subprocess
 import sys
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -64,6 +64,14 @@ def arguments(description: str | None, parts: Collection[str] = ()) -> tuple[Pat
     given = parser.parse_args()
     given.work.mkdir(parents=True, exist_ok=True)
     return given.data.resolve(), given.work.resolve(), given.only
+
+
+def run_parts(description: str | None, *parts: Callable[[Path, Path], None]) -> None:
+    """Call those that `--only` names, or all, with DATA and WORK."""
+    by_name = {each.__name__: each for each in parts}
+    data, work, wanted = arguments(description, by_name)
+    for name in wanted:
+        by_name[name](data, work)
 
 
 def int8_model(run: Run) -> Path:

@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from benchmarks import scenes
-from benchmarks.common import COLUMNS, arguments, int8_model, timed_command, write_list
+from benchmarks.common import COLUMNS, int8_model, run_parts, timed_command, write_list
 from benchmarks.ladders import grown
 from benchmarks.trust import ladder, results, share
 from leafid import Identifier, Recorder, SteadyIdentifier, teach
@@ -151,12 +151,5 @@ def log(data: Path, work: Path) -> None:
     log_case(Identifier(ladder(data, work, "paper40")), scenes.leaves_of(COLUMNS["paper40"].rows(data)[::33]), work)
 
 
-def main() -> None:
-    parts = {each.__name__: each for each in (ten_species, from_nothing, teaching_time, desk, several, log)}
-    data, work, wanted = arguments(__doc__, parts)
-    for name in wanted:
-        parts[name](data, work)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, ten_species, from_nothing, teaching_time, desk, several, log)

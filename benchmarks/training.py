@@ -5,7 +5,7 @@ from pathlib import Path
 
 import cv2
 
-from benchmarks.common import folders, int8_model, report, scored, write_list
+from benchmarks.common import COLUMNS, int8_model, report, run_parts, scored, write_list
 from leafid.inputs.collection import read_collection
 from leafid.inputs.pictures import read_picture
 from leafid.messages import percent
@@ -38,8 +38,19 @@ def large_photos(collection: Path, folder: Path) -> Path:
     return folder
 
 
-def main() -> None:
-    data, work = folders(__doc__)
+def hard(data: Path, work: Path) -> None:
+    """1,500 pictures that need a learned branch and the teacher: field.csv's photos on the tree, and some scans."""
+    rows = sorted(COLUMNS["field photos"].training_rows(data), key=lambda row: (row.kind != "photograph", row.label))
+    collection = write_list(work / "hard.csv", rows[:1500])
+    report("grow on 1,500 hard pictures", "trainer", "grow", collection, "--out", work / "hard", "--overwrite")
+
+
+def one_branch(data: Path, work: Path) -> None:
+    options = "--out", work / "one-branch", "--overwrite", "--max-branches", 1
+    report("grow one branch on paper40.csv", "trainer", "grow", data / "paper40.csv", *options)
+
+
+def adding(data: Path, work: Path) -> None:
     collection, run = data / "paper40.csv", work / "paper40-0"
     report("grow on paper40.csv", "trainer", "grow", collection, "--out", run, "--overwrite")
     report("convert --int8", "convert", run, "--int8", "--out", run / "ladder")
@@ -53,9 +64,11 @@ def main() -> None:
     added, at_once = (percent(scored(int8_model(Run.open(each)), collection)["top1"]) for each in (work / "forty", run))
     print(f"test top-1 after adding: {added}; of all 40 at once: {at_once}")
 
-    photos = large_photos(collection, work / "large")
+
+def large(data: Path, work: Path) -> None:
+    photos = large_photos(data / "paper40.csv", work / "large")
     report("grow on 500 photos of 12 MP", "trainer", "grow", photos, "--out", work / "large-run", "--overwrite")
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, hard, one_branch, adding, large)

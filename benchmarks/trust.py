@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import COLUMNS, arguments, write_list
+from benchmarks.common import COLUMNS, run_parts, write_list
 from benchmarks.ladders import default_run, grown
 from benchmarks.scenes import leaves_of, single_frames, with_noise, wood
 from leafid import Identifier, Result
@@ -110,12 +110,5 @@ def stability(data: Path, work: Path) -> None:
         )
 
 
-def main() -> None:
-    parts = {each.__name__: each for each in (no_leaf, refusal, estimates, locator, stability)}
-    data, work, wanted = arguments(__doc__, parts)
-    for name in wanted:
-        parts[name](data, work)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, no_leaf, refusal, estimates, locator, stability)
