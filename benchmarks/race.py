@@ -15,11 +15,12 @@ from benchmarks.ladders import default_run, ladder_figures
 from benchmarks.onnx_dinov2 import onnx_classifier
 from benchmarks.peers import DINOV2, MOBILENET_V2, MOBILENET_V4, PEERS, trained_peer
 from leafid import Identifier
-from leafid.bench.measure import as_camera_frame
 from leafid.bench.plot import Series, plot_svg
-from leafid.bench.timing import FRAMES_PER_TURN, interleaved_ms
+from leafid.bench.timing import FRAME_SIZE, FRAMES_PER_TURN, interleaved_ms, padded_to
 from leafid.inputs.frames import Pixels
+from leafid.inputs.pictures import read_picture
 from leafid.model.ladder import RECOMMENDED_FILE
+from leafid.model.locate import Cropper
 from leafid_workflows.reproduce.steps import markdown_table
 
 _FRAMES = 200
@@ -60,6 +61,14 @@ def mean_times(contestants: Mapping[str, Classifier], frames: Sequence[Pixels]) 
     return {name: fmean(ms) for name, ms in times.items()}
 
 
+def frame_of(path: Path, cropper: Cropper) -> Pixels:
+    """A picture that is seen whole is stretched. Padding would get into its crop, and send it up the ladder."""
+    picture = read_picture(path)
+    return (
+        padded_to(picture.rgb, FRAME_SIZE) if cropper.locate(picture.frame()) else cv2.resize(picture.rgb, FRAME_SIZE)
+    )
+
+
 def race(
     data: Path, work: Path, column: str, peers: Mapping[str, Classifier], top1: Mapping[str, Mapping[str, float]]
 ) -> tuple[dict[str, Entry], dict[str, Entry]]:
@@ -67,7 +76,8 @@ def race(
     run, rows = default_run(data, work, column), COLUMNS[column].rows(data)
     figures = ladder_figures(run, data, column)
     models = {name: Identifier(run.folder / "ladder" / name) for name in figures}
-    frames = [as_camera_frame(rows[index].path) for index in np.random.default_rng(0).permutation(len(rows))[:_FRAMES]]
+    chosen = np.random.default_rng(0).permutation(len(rows))[:_FRAMES]
+    frames = [frame_of(rows[index].path, models[RECOMMENDED_FILE].cropper) for index in chosen]
     ms = mean_times({**peers, **{name: each.identify for name, each in models.items()}}, frames)
     ms[_FINE_TUNED] = ms[MOBILENET_V4.name]
     ours = {Path(name).stem.removeprefix("branches-"): Entry(ms[name], each["top1"]) for name, each in figures.items()}
