@@ -62,7 +62,9 @@ class Discriminants:
         (self._species_of_plant, numbers), self._plants = np.unique([labels, plants], axis=1, return_inverse=True)
         self._plants, self._known = self._plants.ravel(), numbers >= 0
         self._counted = np.zeros(len(labels), bool)
-        self._sums, self._products = np.zeros((len(numbers), columns.size)), np.zeros((columns.size,) * 2)
+        self._sums = np.zeros((len(numbers), columns.size))
+        # Only its upper triangle is filled. In Fortran's order, BLAS adds to it in place.
+        self._products = np.zeros((columns.size,) * 2, order="F")
         self._picture_means = np.zeros((len(labels), columns.size), np.float16)
 
     def _count_only(self, pictures: Array) -> None:
@@ -73,9 +75,9 @@ class Discriminants:
                 gridded = np.rint(features * _GRID).astype(np.float64) / _GRID
                 crops, plain = gridded.reshape(-1, gridded.shape[-1]), np.ascontiguousarray(gridded[:, 0])
                 totals = gridded.sum(axis=1) + self._extra * plain
-                squares = crops.T @ crops + self._extra * (plain.T @ plain)
                 np.add.at(self._sums, self._plants[some], sign * totals)
-                self._products += sign * (self._weight * squares + totals.T @ totals)
+                for weight, rows in ((self._weight, crops), (self._weight * self._extra, plain), (1, totals)):
+                    self._products = linalg.blas.dsyrk(sign * weight, rows.T, 1, self._products, overwrite_c=True)
                 self._picture_means[some] = totals / self._weight
         self._counted = wanted
 
@@ -89,7 +91,9 @@ class Discriminants:
         np.add.at(sums, self._species_of_plant, plant_sums)
         means = sums / np.maximum(counts, 1)[:, None]
         # The scatter of crops about their species' mean, plus that of the pictures' own means.
-        within = (self._products[np.ix_(columns, columns)] / self._weight**2 - 2 * sums.T @ means) / len(pictures)
+        half = self._products.T[np.ix_(columns, columns)]
+        np.fill_diagonal(half, half.diagonal() / 2)
+        within = ((half + half.T) / self._weight**2 - 2 * sums.T @ means) / len(pictures)
         if len(seen := np.flatnonzero(self._known & (sizes > 0))):
             offsets = plant_sums[seen] / sizes[seen, None] - means[self._species_of_plant[seen]]
             offsets *= np.sqrt(np.minimum(1, sizes[seen, None] / _PICTURES_THAT_SHOW_A_PLANT))
