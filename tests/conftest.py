@@ -10,7 +10,7 @@ import pytest
 from hypothesis import settings
 
 from leafid_workflows.synthetic import write_collection
-from tests.helpers import SPECIES, VARIETY, write_tiny_teacher
+from tests.helpers import SPECIES, VARIETY, few_copies, write_tiny_teacher
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -116,7 +116,7 @@ def taught_run(hard_leaves, teaching):
             shutil.copytree(hard_leaves / "run", hard_leaves / "cut off")
         save(self, key, arrays)
 
-    with patch.object(Checkpoints, "save", save_and_copy):
+    with few_copies(), patch.object(Checkpoints, "save", save_and_copy):
         return leafid_trainer.grow(hard_leaves / "photos", hard_leaves / "run", **teaching)
 
 

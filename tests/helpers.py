@@ -5,9 +5,11 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
+from unittest.mock import patch
 
 import cv2
 import numpy as np
@@ -120,11 +122,24 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file() and path.name != ".lock"}
 
 
+@contextmanager
+def few_copies():
+    """Every architecture makes the fewest crops of a picture, which is quicker."""
+    from leafid_trainer.architectures.gcnn import Gcnn
+    from leafid_trainer.architectures.paper import PaperGcnn, TraditionalCnn
+    from leafid_trainer.architectures.tree import BinaryTree
+
+    with ExitStack() as stack:
+        for architecture in (Gcnn, PaperGcnn, TraditionalCnn, BinaryTree):
+            stack.enter_context(patch.object(architecture, "copies", 3))
+        yield
+
+
 def grow_briefly(photos, out, environment, **options):
     """In a process of its own: one shipped branch, and the quickest learned one. It prints the rungs as JSON."""
     code = (
         "import json, sys, leafid_trainer; from leafid_trainer.architectures.gcnn import Gcnn;"
-        "Gcnn.shipped, Gcnn.next_branches = Gcnn.first_network, lambda *_: [];"
+        "Gcnn.shipped, Gcnn.next_branches, Gcnn.copies = Gcnn.first_network, lambda *_: [], 3;"
         "students = Gcnn.students; Gcnn.students = lambda *given: students(*given)[:1];"
         f"print(json.dumps(leafid_trainer.grow(*sys.argv[1:], effort=0.3, min_branches=2, **{options!r}).rungs))"
     )

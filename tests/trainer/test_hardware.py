@@ -11,6 +11,7 @@ import tensorflow as tf
 (processor,) = tf.config.list_physical_devices("CPU")
 tf.config.set_logical_device_configuration(processor, [tf.config.LogicalDeviceConfiguration()] * 2)
 import leafid_trainer
+from leafid_trainer.architectures.tree import BinaryTree
 from leafid_trainer.learning.backprop import Backprop
 
 step, replicas = Backprop.step, set()
@@ -18,8 +19,9 @@ def noted(self, *given):
     replicas.add(self._model.distribute_strategy.num_replicas_in_sync)
     return step(self, *given)
 Backprop.step = noted
-small = {"filters": (8, 8), "dense": (32,), "max_steps": 3, "step_pictures": 3000, "learning_rate": 0.01}
-run = leafid_trainer.fit(*sys.argv[1:], arch="binary-tree", **small)
+BinaryTree.copies = 4
+small = {"filters": (8,), "dense": (32,), "max_steps": 3, "step_pictures": 1500, "learning_rate": 0.01}
+run = leafid_trainer.fit(*sys.argv[1:], arch="binary-tree", input_side=16, **small)
 curve = run.manifest["rounds"][0]["curve"]
 print(replicas, curve[-1]["loss"] < 0.9 * curve[0]["loss"])
 """

@@ -10,7 +10,7 @@ from filelock import FileLock
 import leafid_trainer
 from leafid import LeafidError
 from leafid_trainer import Run
-from tests.helpers import command_line, contents, wait_until
+from tests.helpers import command_line, contents, few_copies, wait_until
 
 GCNN = {"min_branches": 3, "max_branches": 3}
 
@@ -46,6 +46,7 @@ def test_a_killed_trainer_resumes_to_the_unbroken_result_even_after_an_upgrade(r
     ],
     ids=lambda settings: settings["arch"],
 )
+@few_copies()
 def test_a_disk_that_keeps_filling_up_changes_nothing(leaves, tmp_path, monkeypatch, settings):
     unbroken = leafid_trainer.grow(leaves, tmp_path / "unbroken", **settings)
     writes, failures = itertools.count(1), []
@@ -88,6 +89,7 @@ def test_other_files_are_never_touched(leaves, tmp_path, name):
 
 
 @pytest.mark.parametrize("damage", ["manifest cut", "manifest gone", "plan cut"])
+@few_copies()
 def test_a_damaged_run_is_replaced_when_asked(run, leaves, tmp_path, monkeypatch, damage):
     folder = shutil.copytree(run.folder, tmp_path / "run")
     (folder / "manifest.json").unlink() if damage == "manifest gone" else os.truncate(folder / "manifest.json", 5)
@@ -99,6 +101,7 @@ def test_a_damaged_run_is_replaced_when_asked(run, leaves, tmp_path, monkeypatch
     assert len(leafid_trainer.grow(leaves, folder, overwrite=True, max_branches=1).rungs) == 1
 
 
+@few_copies()
 def test_a_run_inside_the_photos_resumes(leaves, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(leaves / "train", tmp_path / "photos"))
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012

@@ -18,7 +18,7 @@ from leafid_trainer.runs.checkpoints import Checkpoints
 from leafid_trainer.teacher import weights
 from leafid_trainer.teacher.dinov2 import INPUT_SIDE, PIXEL_DEVIATION, PIXEL_MEAN, teacher_graph
 from leafid_workflows.synthetic import write_collection
-from tests.helpers import contents, grow_briefly, json_lines, new_leaf, write_video
+from tests.helpers import contents, few_copies, grow_briefly, json_lines, new_leaf, write_video
 
 
 def plain_dinov2(model, pixels, read):
@@ -83,6 +83,7 @@ def test_a_hard_collection_gets_shipped_branches_a_learned_one_and_the_teacher(t
     assert not any(np.array_equal(kernel, arrays[0]) for kernel in kernels for arrays in shipped.values() if arrays)
 
 
+@few_copies()
 def test_a_run_that_is_cut_off_during_distillation_resumes_to_the_same_bytes(
     taught_run, hard_leaves, teaching, monkeypatch
 ):

@@ -11,12 +11,13 @@ from leafid.model.locate import box_around
 from leafid_trainer.report.summary import summarise
 from leafid_trainer.runs import keeping
 from leafid_workflows.synthetic import write_collection
-from tests.helpers import VARIETY, contents, name_of, weight_bytes
+from tests.helpers import VARIETY, contents, few_copies, name_of, weight_bytes
 
 
 @pytest.mark.parametrize(
     ("arch", "count", "settings"), [("gcnn", 1, {}), ("paper", 2, {"max_steps": 1, "step_pictures": 256})]
 )
+@few_copies()
 def test_earlier_branches_stay_bit_identical(leaves, tmp_path, arch, count, settings):
     small, large = (
         leafid_trainer.grow(leaves, tmp_path / str(n), arch=arch, min_branches=n, max_branches=n, **settings)
@@ -26,9 +27,10 @@ def test_earlier_branches_stay_bit_identical(leaves, tmp_path, arch, count, sett
     assert weight_bytes(large.branches[:count]) == weight_bytes(small.branches)
 
 
+@few_copies()
 def test_an_easy_collection_gets_fewer_branches_than_a_hard_one(tmp_path):
     write_collection(tmp_path / "easy", range(3), 20, variety=0.2)
-    write_collection(tmp_path / "hard", range(14), 15, variety=3.5)
+    write_collection(tmp_path / "hard", range(7), 10, variety=6)
     easy, hard = (leafid_trainer.grow(tmp_path / n, tmp_path / f"{n} run", max_branches=5) for n in ("easy", "hard"))
     assert len(easy.branches) < len(hard.branches)
     assert "meets the target" in easy.manifest["stop"]
@@ -66,6 +68,7 @@ def test_what_looks_set_aside_or_is_no_species_is_named_before_training(tmp_path
     )
 
 
+@few_copies()
 def test_added_pictures_join_a_species_that_is_spelled_otherwise(run, tmp_path):
     write_collection(tmp_path / "more", range(1), 3, VARIETY, first_seed=40)
     (tmp_path / "more" / name_of(0)).rename(tmp_path / "more" / "Synthetic_01")
@@ -90,6 +93,7 @@ def test_a_small_grey_and_untidy_collection_trains_and_is_reported(tmp_path, cap
     assert all(text in messages for text in ("Training on", "broken.jpg", "means little", "one picture stands under"))
 
 
+@few_copies()
 def test_adding_species_needs_no_old_pictures_and_leaves_the_old_run_alone(tmp_path, monkeypatch):
     monkeypatch.setattr(keeping, "KEPT_PICTURES", 8)
     write_collection(tmp_path / "old", range(2, 5), 10, VARIETY)

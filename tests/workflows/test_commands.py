@@ -19,7 +19,7 @@ from leafid_workflows import demo
 from leafid_workflows.cli.main import trainer
 from leafid_workflows.reproduce import gcnn, tree
 from leafid_workflows.synthetic import write_collection
-from tests.helpers import assert_one_line_error, call, grow_briefly, json_lines, new_leaf
+from tests.helpers import assert_one_line_error, call, few_copies, grow_briefly, json_lines, new_leaf
 
 
 def in_process(*arguments):
@@ -42,6 +42,7 @@ def test_help_starts_with_the_options_that_most_users_need():
 def test_the_demo_ends_with_a_plot(tmp_path, monkeypatch, capfd):
     monkeypatch.setattr(demo, "_SPECIES", range(2))
     monkeypatch.setattr(demo, "_VARIETY", 0.5)
+    monkeypatch.setattr(demo, "_SHIPPED_BRANCHES", 2)
     in_process("demo", "--out", tmp_path)
     assert "synthetic 02" in capfd.readouterr().out
     assert json.loads((tmp_path / "synthetic-ladder" / "bench.json").read_text())["rungs"][-1]["top1"] >= 0.95
@@ -100,6 +101,7 @@ def shortened(monkeypatch, module, name, **settings):
     monkeypatch.setattr(data, "_REFIT_CROPS", 200)
 
 
+@few_copies()
 def test_reproduce_gcnn_writes_the_table_and_the_figures(tmp_path, monkeypatch):
     for split, seed in (("train", 0), ("test", 100)):
         write_collection(tmp_path / "data" / split, range(3), 6, first_seed=seed)
@@ -114,6 +116,7 @@ def test_reproduce_gcnn_writes_the_table_and_the_figures(tmp_path, monkeypatch):
     assert all((tmp_path / name).stat().st_size for name in ("figure-6.png", "figure-7.svg", "trade-off.svg"))
 
 
+@few_copies()
 def test_reproduce_tree_writes_the_table_and_the_curves(leaves, tmp_path, monkeypatch):
     shortened(monkeypatch, tree, "fit", filters=(4,), merged_filters=(), dense=(8,))
     in_process("reproduce", "tree", leaves, "--out", tmp_path, "--epochs", 1, 2)
@@ -125,7 +128,9 @@ def test_reproduce_tree_writes_the_table_and_the_curves(leaves, tmp_path, monkey
 def test_training_runs_on_jax(tiny_teacher, tmp_path):
     pytest.importorskip("jax")
     write_collection(tmp_path / "photos", range(5), 20, variety=6)
-    finished = grow_briefly(tmp_path / "photos", tmp_path / "run", {"KERAS_BACKEND": "jax"}, teacher=str(tiny_teacher))
+    # Compiling would take longer than the work.
+    on_jax = {"KERAS_BACKEND": "jax", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
+    finished = grow_briefly(tmp_path / "photos", tmp_path / "run", on_jax, teacher=str(tiny_teacher))
     learned = json_lines(finished)[0][1]
     assert "with jax" in finished.stderr
     assert (learned["kind"], learned["validation_top1"] >= 0.6) == ("learned", True)

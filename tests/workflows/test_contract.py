@@ -30,6 +30,7 @@ SMALL_TREE = {"filters": (8, 8), "dense": (32,), "learning_rate": 0.01}
 def converted(request, leaves, tmp_path_factory):
     architecture = create(Options(request.param))
     settings = (SHORT if architecture.backprop else {}) | (SMALL_TREE if architecture.shape else {})
+    settings |= {"merged_filters": (16, 16)} if request.param == "ternary-tree" else {}
     count = len(architecture.first_network()) + 1
     run = leafid_trainer.grow(
         leaves,
