@@ -17,6 +17,7 @@ from leafid.inputs.frames import Photo
 from leafid.inputs.pictures import read_picture
 from leafid.messages import percent
 from leafid.model.batch import identify_files
+from leafid.model.ladder import fast_models_in
 
 _OUTDOORS = ("weeds", "floors", "beans")
 
@@ -65,6 +66,7 @@ def refusal(data: Path, work: Path) -> None:
     model, rows = ladder(data, work, "paper40"), COLUMNS["paper40"].rows(data)
     others = [row.path for row in read_collection(data / "new-plants.csv") if row.label not in {r.label for r in rows}]
     line("paper40", model, rows, others)
+    line("paper40, its fastest model", fast_models_in(model)[-1], rows, others)
     line("frames, texture", model, COLUMNS["frames, texture"].rows(data), others)
     line("floors", ladder(data, work, "floors"), COLUMNS["floors"].rows(data), find_pictures(data / "swedish")[::3])
     line(
