@@ -160,4 +160,7 @@ def test_a_small_validation_set_is_allowed_its_luck(pictures, newly_wrong, lost)
 def test_the_command_prints_sizes_and_accuracies_and_no_chatter(run, tmp_path):
     finished = call("convert", run.folder, "--out", tmp_path)
     assert (finished.returncode, finished.stderr) == (0, "")
-    assert (finished.stdout.count("float32"), finished.stdout.count(" %")) == (3, 7)
+    fast = sorted(tmp_path.glob("fast-*"))
+    assert (finished.stdout.count("float32"), finished.stdout.count(" %")) == (3, 7 + len(fast))
+    assert all(f"{path} answers" in finished.stdout for path in fast)
+    assert {Identifier(path).identify(new_leaf(0)).label for path in fast} == {name_of(0)}
