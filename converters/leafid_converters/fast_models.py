@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from leafid.model.file import ModelFile, Stage, sureness
+from leafid.model.ladder import fast_file
 from leafid_converters.chains import Chain, behind, last_stage, mean_work, model_of, work
 from leafid_converters.verify.comparison import ConvertedRung
 
@@ -17,17 +18,19 @@ _MOST_FIRST_WORK = 1 / 3
 _LEAST_SAVING = 0.15
 
 
-def fast_models(students: Sequence[ConvertedRung], lossless: Chain) -> list[ModelFile]:
-    """Each is faster than the one before, and the first than the `lossless` chain."""
+def fast_models(students: Sequence[ConvertedRung], lossless: Chain) -> dict[str, ModelFile]:
+    """By file name. Each is faster than the one before, and the first than the `lossless` chain."""
     kept = [lossless]
     for chain in _chains(students, lossless):
         if mean_work(chain) <= (1 - _LEAST_SAVING) * mean_work(kept[-1]):
             kept.append(chain)
     # Cross-validation saw only their last rung.
-    return [
-        replace(model, settings=replace(model.settings, fast=number, cross_validated_top1=None, refuses_others=None))
+    return {
+        fast_file(number): replace(
+            model, settings=replace(model.settings, fast=number, cross_validated_top1=None, refuses_others=None)
+        )
         for number, model in enumerate(map(model_of, kept[1:]), 1)
-    ]
+    }
 
 
 def _chains(students: Sequence[ConvertedRung], lossless: Chain) -> Iterator[Chain]:

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from leafid.errors import LeafidError
 from leafid.messages import percent, refusal_sentence, table
 from leafid.model.file import ModelFile, Stage
-from leafid.model.ladder import FRAME_FILE, RECOMMENDED_FILE, fast_file, rung_file
+from leafid.model.ladder import FRAME_FILE, RECOMMENDED_FILE, rung_file
 from leafid_converters.folder import earlier_ladder, write_ladder
 from leafid_trainer.networks.backend import load_tensorflow_keras
 from leafid_trainer.runs.locking import locked
@@ -147,7 +147,7 @@ def convert(
             teacher = convert_teacher(run, spaces[max(spaces)], best_student(students), data) if run.teacher else None
         converted += filter(None, [teacher])
         chain = lossless_chain(students, None if teacher and teacher.refused else teacher)
-        model, fast = model_of(chain), {fast_file(n): each for n, each in enumerate(fast_models(students, chain), 1)}
+        model, fast = model_of(chain), fast_models(students, chain)
         files = {rung_file(each.branches): each.model.to_bytes() for each in converted if not each.refused}
         files |= {name: each.to_bytes() for name, each in fast.items()}
         agreement = None

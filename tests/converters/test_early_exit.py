@@ -67,7 +67,7 @@ def test_the_teacher_gets_what_the_best_student_is_unsure_of(rung):
 def test_each_fast_model_sends_fewer_of_the_least_sure_frames_up(rung):
     scores = np.linspace(0.5, 0.9, PICTURES)
     students = [rung(1, 5e6, scores, False), rung(2, 20e6, scores, scores > 0.7), rung(3, 150e6, scores, scores > 0.54)]
-    models = fast_models(students, lossless_chain(students, rung(4, 6e9, 0.99, True, teacher=True)))
+    models = fast_models(students, lossless_chain(students, rung(4, 6e9, 0.99, True, teacher=True))).values()
     found = [[(stage.branches, stage.validation_share) for stage in each.settings.stages] for each in models]
     wanted = [(3, 0.5), (3, 0.2), (2, 0.5), (2, 0.25), (2, 0.1), (2, 0.04)]
     assert found == [[(first, 1 - share), (first + 1, share)] for first, share in wanted]
@@ -77,7 +77,7 @@ def test_each_fast_model_sends_fewer_of_the_least_sure_frames_up(rung):
 
 def test_no_fast_model_is_as_slow_as_the_lossless_one(rung):
     students = [rung(1, 20e6, np.linspace(0.89, 1, PICTURES), True), rung(2, 150e6, 0.99, True)]
-    (fast,) = fast_models(students, lossless_chain(students, None))
+    (fast,) = fast_models(students, lossless_chain(students, None)).values()
     assert fast.settings.stages[-1].validation_share == 0.04
 
 

@@ -71,9 +71,8 @@ def test_an_unsure_teacher_also_sees_the_crop_upside_down(staged_model, tmp_path
 def test_a_budget_leaves_no_room_for_a_second_look(staged_model, tmp_path):
     staged = read_model(with_turning(staged_model, tmp_path / "m.tflite", 0.6))
     stages = tuple(replace(stage, validation_top1=stage.branches / 3) for stage in staged.settings.stages)
-    assert best_within(with_settings(staged_model, tmp_path / "m.tflite", stages=stages), 1e6)[
-        0
-    ].teacher_stage == replace(stages[-1], turn_below=0)
+    identifier, _ = best_within(with_settings(staged_model, tmp_path / "m.tflite", stages=stages), 1e6)
+    assert identifier.teacher_stage == replace(stages[-1], turn_below=0)
 
 
 def test_the_teacher_takes_over_the_verdict_no_leaf(staged_model, tmp_path):
@@ -137,6 +136,8 @@ def test_bench_shows_a_ladders_fast_models_too(ladder, staged_model, tmp_path, m
     assert (report["early_exit"], len(report["rungs"])) == (None, 3)
     assert "fast-2.tflite: " in report_table(report)
     assert "fast-N.tflite" in report_plot([report])
+    without_first = report_plot([report | {"fast": [faster]}])
+    assert ("fast-1" in without_first, "fast-2" in without_first) == (False, True)
 
 
 def test_a_fast_stage_sends_up_an_unfamiliar_frame_only_if_its_species_is_in_doubt():

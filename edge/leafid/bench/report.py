@@ -103,8 +103,8 @@ def report_plot(reports: Sequence[Report]) -> str:
             default = next((str(rung["branches"]) for rung in report["rungs"] if rung.get("recommended")), None)
             series.append(Series(name + f" (ringed: {RECOMMENDED_FILE})" * bool(default), points, default))
         if fast := report.get("fast"):
-            points = [(each["mean_ms"], 100 * each["top1"], f"f{number}") for number, each in enumerate(fast, 1)]
-            series.append(Series(f"fN: fast-N.tflite on {name}", points))
+            points = [(each["mean_ms"], 100 * each["top1"], Path(each["file"]).stem) for each in fast]
+            series.append(Series(f"fast-N.tflite on {name}", points))
     times = [ms for line in series for ms, _, _ in line.points]
     scored_on = ", ".join(sorted({report["accuracy_on"] for report in reports}))
     return plot_svg(
