@@ -1,9 +1,9 @@
 """Sets up an environment in .venv, then runs the demo or the tests: `python start.py demo`, `python start.py test`."""
 
 import os
+import shutil
 import subprocess
 import sys
-import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
@@ -18,12 +18,23 @@ TASKS = {
 ONE_THREAD = dict.fromkeys(["OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"], "1")
 
 
+def make_environment() -> None:
+    """With the Python that .python-version names, whichever one runs this script."""
+    wanted = (ROOT / ".python-version").read_text(encoding="ascii").strip()
+    if sys.version.startswith(f"{wanted}."):
+        python = [sys.executable]
+    else:
+        python = ["py", f"-{wanted}"] if sys.platform == "win32" else [f"python{wanted}"]
+    if not shutil.which(python[0]) or subprocess.call([*python, "-m", "venv", ENVIRONMENT], cwd=ROOT):
+        sys.exit(f"leafid needs Python {wanted}, the newest that TensorFlow is built for: install it, with its venv")
+
+
 def main() -> int:
     if len(sys.argv) < 2 or sys.argv[1] not in TASKS:
         sys.exit(f"Usage: python start.py {'|'.join(TASKS)} [options]")
     extra, module = TASKS[sys.argv[1]]
     if not PYTHON.exists():
-        venv.create(ENVIRONMENT, with_pip=True)
+        make_environment()
     print(f"Installing leafid[{extra}] into {ENVIRONMENT}", file=sys.stderr)
     install = [PYTHON, "-m", "pip", "install", "--quiet", "--no-compile", "--editable", f".[{extra}]"]
     task = [PYTHON, "-m", *module, *sys.argv[2:]]

@@ -162,7 +162,7 @@ def _fitted(copies: Sequence[np.ndarray], rows: Sequence[Row]) -> Pipeline:
     starts = len(rows) * np.arange(len(copies))[:, None]
     search = GridSearchCV(
         make_pipeline(StandardScaler(), LogisticRegression(max_iter=300)),
-        {"logisticregression__C": (0.01, 0.1, 1)},
+        {"logisticregression__alpha": (100, 10, 1)},
         cv=[((starts + learned).ravel(), (starts + aside).ravel())],
     )
     return search.fit(np.vstack(copies), [row.label for row in rows] * len(copies)).best_estimator_

@@ -82,9 +82,11 @@ def test_the_systems_certificates_are_named_to_ffmpeg(monkeypatch):
 
 
 def test_no_password_is_printed_even_where_opencv_logs_everything():
-    code = f"import leafid; next(leafid.open_source('http://me:hunter2@127.0.0.1:{free_port()}/?key=' + 'hunter2'))"
+    # A traceback quotes the program's own lines, so the address is none of them.
+    code = "import sys, leafid; next(leafid.open_source(sys.argv[1]))"
+    url = f"http://me:hunter2@127.0.0.1:{free_port()}/?key=hunter2"
     loud = os.environ | {"OPENCV_LOG_LEVEL": "DEBUG", "OPENCV_VIDEOIO_DEBUG": "1", "OPENCV_FFMPEG_LOGLEVEL": "48"}
-    finished = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, env=loud)
+    finished = subprocess.run([sys.executable, "-c", code, url], capture_output=True, text=True, env=loud)
     assert "gives no picture" in finished.stderr
     assert "hunter2" not in finished.stderr
 

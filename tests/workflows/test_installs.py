@@ -36,6 +36,7 @@ from tests.pages import needs_npm
 on_x86_linux = pytest.mark.skipif(
     (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="it needs x86-64 Linux"
 )
+BOOKWORM_PYTHON = shutil.which("python3.11", path=os.defpath)
 MEDIAPIPE = """
 import json, sys
 import mediapipe as mp, numpy as np
@@ -67,8 +68,8 @@ def uv(*arguments):
     succeed(sys.executable, "-m", "uv", *arguments)
 
 
-def environment(folder, *packages):
-    uv("venv", "--python", sys.executable, folder)
+def environment(folder, *packages, python=sys.executable):
+    uv("venv", "--python", python, folder)
     uv("pip", "install", "--python", folder, *packages)
     return folder / "bin"
 
@@ -129,9 +130,9 @@ def test_the_plain_install_has_no_tensorflow_and_names_the_extra(wheel, model, t
 
 
 @on_x86_linux
-@pytest.mark.skipif(sys.version_info >= (3, 12), reason="tflite-runtime has no build for this Python")
+@pytest.mark.skipif(not BOOKWORM_PYTHON, reason="tflite-runtime needs Python 3.11")
 def test_the_old_runtime_with_debians_numpy_gives_the_same_answers(wheel, model, staged_model, tmp_path):
-    scripts = environment(tmp_path / "old", wheel, "tflite-runtime==2.14.0", "numpy==1.24.2")
+    scripts = environment(tmp_path / "old", wheel, "tflite-runtime==2.14.0", "numpy==1.24.2", python=BOOKWORM_PYTHON)
     uv("pip", "uninstall", "--python", scripts.parent, "ai-edge-litert")
     assert_same_answers([scripts / "leafid"], model, tmp_path)
     video = write_video(tmp_path / "clip.avi", [new_leaf(1)])

@@ -81,7 +81,7 @@ def print_pattern(random: np.random.Generator, size: tuple[int, int]) -> Pixels:
     else:
         field = np.floor(field * np.float32(random.uniform(0.05, 1.5)))
     shades = cv2.normalize(field, np.empty(0), 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
-    colours = np.vstack([_colour(random, random.choice([0.3, 1])) for _ in range(random.choice([2, 2, 3, 6]))])
+    colours = np.vstack([_colour(random, float(random.choice([0.3, 1]))) for _ in range(random.choice([2, 2, 3, 6]))])
     colours[0] = colours[0] * random.uniform(0, 0.6)
     picture = cv2.applyColorMap(shades, cv2.resize(colours, (1, 256)))
     grain = random.normal(1, random.uniform(0, 0.25), (int(random.integers(40, 240)),) * 2).astype(np.float32)

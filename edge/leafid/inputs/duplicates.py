@@ -28,7 +28,8 @@ def copy_pairs(some: Pixels, others: Pixels) -> tuple[NDArray[Any], NDArray[Any]
         prints.reshape(-1, 4, cell, 4, cell).mean(axis=(2, 4), dtype=np.float32).reshape(-1, 16)
         for prints in (some, others)
     )
-    near, _ = cv2.flann.Index(theirs, _EXACT_KD_TREE).knnSearch(ours, min(_NEIGHBOURS, len(theirs)), params={})  # type: ignore[arg-type]
+    tree = cv2.flann.Index(theirs, _EXACT_KD_TREE)  # type: ignore[arg-type]
+    near = tree.knnSearch(ours, min(_NEIGHBOURS, len(theirs)), params={})[0].astype(np.intp)
     first, column = np.nonzero(np.abs(ours[:, None] - theirs[near]).max(axis=2) < _COARSE_TOLERANCE)
     second = near[first, column]
     same = np.abs(some[first].astype(np.int16) - others[second]).max(axis=(1, 2)) <= _FINE_TOLERANCE

@@ -21,7 +21,7 @@ _TO_FULL_RANGE = np.column_stack(
 
 def _bytes_of(name: str, buffer: Buffer) -> NDArray[np.uint8]:
     try:
-        if memoryview(buffer).itemsize == 1:  # type: ignore[arg-type]
+        if memoryview(buffer).itemsize == 1:
             return np.frombuffer(buffer, np.uint8)
     except (TypeError, ValueError, BufferError):
         pass

@@ -56,7 +56,7 @@ def boxes_around(mask: NDArray[Any], width: float, height: float, rule: CropRule
     count, numbers = cv2.connectedComponents(mask)
     blobs = iter([mask][: count - 1])
     if count > 2:
-        masses = np.bincount(numbers.ravel(), mask.ravel())
+        masses = np.bincount(numbers.ravel().astype(np.intp), mask.ravel())
         if masses.max() < rule.least_share * masses.sum():
             return
         blobs = (mask * (numbers == number) for number in (-masses).argsort(kind="stable")[:-1])

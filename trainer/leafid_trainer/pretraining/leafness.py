@@ -19,7 +19,7 @@ from leafid_trainer.pretraining.pool import Specimen
 from leafid_trainer.pretraining.props import hand, recoloured, thing
 from leafid_trainer.weights import shipped_locator
 
-_INVERSE_PENALTY = 0.01
+_PENALTY = 100
 _KEPT_THINGS = 800
 _FOLIAGE_SHARE = 0.4
 _UNCROPPED_SHARE = 0.3
@@ -80,7 +80,7 @@ def train_leafness(specimens: Sequence[Specimen], photos: Sequence[Pixels], scen
     for count in range(1, len(maps[0]) + 1):
         features = np.stack([np.concatenate(each[:count], axis=None) for each in maps])
         centre, spread = features.mean(axis=0), features.std(axis=0) + 1e-3
-        fitted = LogisticRegression(C=_INVERSE_PENALTY, max_iter=500)
+        fitted = LogisticRegression(alpha=_PENALTY, max_iter=500)
         fitted.fit((features - centre) / spread, np.arange(scenes) % 2)
         weights = fitted.coef_[0] / spread
         probes[str(count)] = np.append(weights, fitted.intercept_ - centre @ weights).astype(np.float32)

@@ -39,7 +39,7 @@ def teacher_graph(model: Dinov2, read_share: float = _READ_SHARE) -> bytes:
 def _central_patches(cells: int, share: float) -> Array:
     """The numbers of the patches that make up this share of the tokens, with the class token."""
     distances = np.hypot(*(np.indices((cells, cells)) - (cells - 1) / 2))
-    return np.sort(distances.argsort(axis=None, kind="stable")[: int(share * (cells**2 + 1)) - 1])
+    return np.sort(np.argsort(distances, axis=None, kind="stable")[: int(share * (cells**2 + 1)) - 1])
 
 
 def _centred(weights: Array, axis: int) -> Array:
