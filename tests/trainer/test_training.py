@@ -134,6 +134,13 @@ def test_mistakes_are_named_before_any_work(tmp_path, rows, settings, cause):
     assert not (tmp_path / "run").exists()
 
 
+def test_the_quick_view_grows_whole_even_where_validation_prefers_the_sharp_one(leaves, tmp_path, monkeypatch):
+    monkeypatch.setattr("leafid_trainer.growth.algorithms._best_for_its_cost", lambda candidates, *_: candidates[-1])
+    with few_copies():
+        run = leafid_trainer.grow(leaves, tmp_path, min_branches=5, max_branches=5, teacher=False)
+    assert [branch.name for branch in run.branches] == ["leaf 1", "leaf 2", "leaf 3", "leaf 4", "sharp 3"]
+
+
 def test_pictures_whose_class_lies_outside_the_box_are_seen_whole(tmp_path):
     """A few show one leaf, always of the same look, and the sheet's corner tells the classes apart."""
     for label, colour in enumerate([(200, 30, 30), (30, 30, 200)]):

@@ -69,11 +69,11 @@ class Engine:
         config = replace(limits, error_target=max(limits.error_target, inherited_error))
         if self.architecture.backprop:
             return self._grow_by_backprop(inherited, config)
-        if self.task.rejects and not inherited:
-            # A few species are told apart by the first stages, but other species only by the later ones.
-            whole_view = min(len(self.architecture.quick_view()), config.max_branches)
-            config = replace(config, min_branches=max(config.min_branches, whole_view))
-        stop = self._grow_shipped(inherited, config)
+        # The quick view grows first, and whole. Only its later stages tell other species apart, and its rungs serve
+        # every fast model. A small validation set would often pass over them, for one stage that gains nothing.
+        leading = self.architecture.quick_view()[: config.max_branches] if self.task.rejects and not inherited else []
+        config = replace(config, min_branches=max(config.min_branches, len(leading)))
+        stop = self._grow_shipped(inherited, leading, config)
         forced = len(self._unlabelled) or len(self.history.top.branches) < config.min_branches
         # The last place on the ladder is the teacher's.
         room = replace(config, max_branches=config.max_branches - bool(self.teacher_graph))
@@ -116,7 +116,7 @@ class Engine:
             [GrowingNetwork(self._growth(offer), [], fresh, first)], self.samples, config, self.history
         )
 
-    def _grow_shipped(self, inherited: Sequence[Branch], config: GrowthConfig) -> str:
+    def _grow_shipped(self, inherited: Sequence[Branch], leading: Sequence[Branch], config: GrowthConfig) -> str:
         architecture, cache = self.architecture, self.cache
         known = list({branch.name: branch for branch in (*architecture.shipped(), *inherited)}.values())
         nodes, names = all_nodes(known), [branch.output for branch in known]
@@ -131,7 +131,9 @@ class Engine:
         fitter = LayerFitter(self.task, cache, names, architecture.discriminant)
 
         def offer(now: Outcome) -> list[Offered]:
-            return [([each], Trained([each], cache, fitter)) for each in architecture.next_branches(now.branches)]
+            possible = architecture.next_branches(now.branches)
+            urgent = [each for each in possible if any(each.name == branch.name for branch in leading)]
+            return [([each], Trained([each], cache, fitter)) for each in urgent or possible]
 
         first = inherited or architecture.first_network()
         network = GrowingNetwork(self._growth(offer), [], first, Trained(first, cache, fitter))
