@@ -88,10 +88,10 @@ class RungConverter:
             refit = refitter(data.training.features(self._branches), trunk.training)
         twin, final = (refit(each).graph(half=self._precision != "float32") for each in (self._held_out, self._final))
         content = joined(trunk.to_features, final, classifier_metadata(f"leafid, {count} branches"))
-        own = data.compare(self._final.predict(floats)[0], self._validation.through(content))
+        own = data.compare(self._final.probabilities(floats), self._validation.through(content))
         # The final layer has learned the validation pictures, so a twin without them gives the figures.
         scores = np.stack(list(map(Network(twin), trunk.validation)))
-        comparison = data.compare(self._held_out.predict(floats)[0], scores)
+        comparison = data.compare(self._held_out.probabilities(floats), scores)
         spaces = {count: refit(self._space).to_bytes()} if self._space else {}
         model = ModelFile(self._settings(comparison), content, self._run.cropping.locator, spaces=spaces)
         verdict = own if own.surely_lost else comparison

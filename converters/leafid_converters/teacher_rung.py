@@ -33,7 +33,7 @@ def convert_teacher(run: Run, space: SpeciesSpace, student: ConvertedRung, data:
         layer = OutputLayer.unpacked(f"{role}/{rung['branches']}", run.arrays)
         tail = layer.graph(half=False, with_earlier=True)
         after = np.stack(list(map(Network(tail), features, earlier)))
-        return tail, layer.predict(features, earlier[:, :-2])[0], after
+        return tail, layer.probabilities(features, earlier), after
 
     (_, before, after), (tail, own_before, own_after) = converted("held-out"), converted("final")
     graph = joined(run.teacher, tail)

@@ -1,5 +1,6 @@
 import os
 import shutil
+from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
@@ -155,6 +156,17 @@ def test_refitting_is_the_ridge_solution_with_few_crops_or_many(run, crops):
 def test_a_small_validation_set_is_allowed_its_luck(pictures, newly_wrong, lost):
     after = np.repeat((np.arange(pictures) >= newly_wrong)[:, None], 3, axis=1)
     assert Comparison(np.ones_like(after), after).surely_lost == lost
+
+
+@pytest.mark.parametrize(("shift", "lost"), [(0.002, False), (0.3, True)])
+def test_near_ties_that_fall_the_other_way_are_no_loss(run, shift, lost):
+    with ExitStack() as files:
+        validation = data.VerificationData(run, files)
+    right = np.eye(len(run.species) + 2)[validation.labels.repeat(3)]
+    rival = np.eye(len(run.species) + 2)[(validation.labels.repeat(3) + 1) % len(run.species)]
+    before = 0.501 * right + 0.499 * rival
+    comparison = validation.compare(before, before + shift * (rival - right))
+    assert (comparison.loss, comparison.surely_lost) == (1, lost)
 
 
 def test_the_command_prints_sizes_and_accuracies_and_no_chatter(run, tmp_path):

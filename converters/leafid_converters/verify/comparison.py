@@ -17,6 +17,8 @@ class Comparison:
 
     before: Array
     after: Array
+    error_rose: bool = True
+    """Whether a paired test shows a higher squared error too. Near ties that fall the other way do not raise it."""
 
     @property
     def loss(self) -> float:
@@ -26,7 +28,8 @@ class Comparison:
     def surely_lost(self) -> bool:
         """Whether the loss exceeds a point by more than the luck of a small validation set explains."""
         changes = self.before.mean(axis=1) - self.after.mean(axis=1)
-        return bool(self.loss > TOLERATED_LOSS + _ONE_SIDED_90 * changes.std() / np.sqrt(max(len(changes) - 1, 1)))
+        luck = _ONE_SIDED_90 * changes.std() / np.sqrt(max(len(changes) - 1, 1))
+        return self.error_rose and bool(self.loss > TOLERATED_LOSS + luck)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import numpy as np
 
 from leafid.augment.copies import VALIDATION_COPIES
 from leafid.inputs.frames import Pixels
-from leafid.learning.metrics import squared_errors
+from leafid.learning.metrics import squared_errors, surely_worse
 from leafid.model.runtime import Network
 from leafid.parallel import in_parallel, per_thread
 from leafid_converters.verify.comparison import Comparison
@@ -121,10 +121,9 @@ class VerificationData:
         return self.by_picture(outputs)[..., : len(self._run.species)]
 
     def compare(self, before: Array, after: Array) -> Comparison:
-        """From two sets of scores or logits for the validation crops."""
-        return Comparison(
-            *(self._species_scores(each).argmax(axis=-1) == self.labels[:, None] for each in (before, after))
-        )
+        """From two sets of scores for the validation crops."""
+        was, now = (self._species_scores(each).argmax(axis=-1) == self.labels[:, None] for each in (before, after))
+        return Comparison(was, now, surely_worse(self.errors(after), self.errors(before)))
 
     def errors(self, outputs: Array) -> Array:
         """The squared error of each validation picture."""
