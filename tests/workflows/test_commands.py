@@ -91,6 +91,17 @@ def test_pretrain_distils_branches_that_fit_in_place_of_the_shipped_ones(pool, t
         assert np.corrcoef(load(content)[name].ravel(), load(shipped)[name].ravel())[0, 1] > 0.8
 
 
+def test_pretrain_teaches_the_quick_view_behind_its_first_stage(pool, tmp_path):
+    in_process("pretrain", "quick-view", *pool, "--crops", 64, "--steps", 10, "--out", tmp_path / "leaf")
+    content, shipped = (tmp_path / "leaf").read_bytes(), shipped_weights("leaf")
+    assert read_layout(content) == read_layout(shipped)
+    for depth, stage in enumerate(read_layout(content), 1):
+        for name in (f"{each['name']}.kernel" for block in stage for each in block["convolutions"]):
+            ours, theirs = load(content)[name], load(shipped)[name]
+            assert np.array_equal(ours, theirs) == (depth == 1)
+            assert np.corrcoef(ours.ravel(), theirs.ravel())[0, 1] > 0.9
+
+
 def shortened(monkeypatch, module, name, **settings):
     train = getattr(module, name)
 

@@ -9,7 +9,7 @@ from safetensors.numpy import load
 from leafid import Identifier, teach
 from leafid_converters import convert
 from leafid_converters.verify import data
-from leafid_trainer import Run, add, weights
+from leafid_trainer import Run, add, architectures, weights
 from leafid_trainer.architectures.stages import read_layout, write_stages
 from leafid_trainer.networks.graph import pack_arrays
 from leafid_trainer.report.page import write_report
@@ -56,6 +56,14 @@ def test_a_stored_run_takes_a_species_and_grows_further(stored, tmp_path):
     assert len(new.branches) == len(old.branches) + 1
     assert weight_bytes(new.branches[:-1]) == weight_bytes(old.branches)
     assert top_rung_guesses(new, tmp_path / "ladder", 4) == list(map(name_of, range(4)))
+
+
+def test_a_stored_run_gets_the_bank_of_just_the_weights_that_it_has(stored):
+    run = Run.open(stored)
+    files = run.starting_weights(architectures.create(run.options))
+    banked = {key.partition("/")[2].partition("_")[0] for key in load(files["bank"]) if key.startswith("others/")}
+    assert banked == {"teacher", "sharp"} | {"leaf"} & set(files)
+    assert ("disturbance/1" in load(files["bank"])) == ("leaf" in files)
 
 
 def test_a_stored_run_goes_on_from_its_own_weights_once_the_shipped_ones_are_retrained(stored, tmp_path, monkeypatch):

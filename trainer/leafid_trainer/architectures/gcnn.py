@@ -41,7 +41,7 @@ class Gcnn(Architecture):
         self._chains = {"leaf": self.leaf_stages, "sharp": joined}
 
     def files_behind(self, grown: Sequence[Branch], probes: Mapping[int, Array]) -> dict[str, bytes]:
-        """A view's file serves only if the run's branches came from it. Otherwise that view grows no further."""
+        """A view's file and its part of the bank serve only if the run's branches came from that file."""
         own = {node.name: node.weights for node in all_nodes(grown)}
 
         def fits(view: str) -> bool:
@@ -50,8 +50,9 @@ class Gcnn(Architecture):
             return all(name in ours and all(map(np.array_equal, own[name], ours[name])) for name in theirs)
 
         files = {view: self._files[view] for view in self._chains if fits(view)}
-        if len(files) == len(self._chains):
-            files["bank"] = self._files["bank"]
+        stale = [f"/{view}_" for view in self._chains if view not in files] + ["disturbance/"] * ("leaf" not in files)
+        banked = {key: rows for key, rows in self.bank.arrays.items() if not any(part in key for part in stale)}
+        files["bank"] = pack_arrays(banked)
         if "leaf" in files:
             return files | {"leafness": self._files["leafness"]}
         kept = {str(_leaf_depth(grown[:count])): probe[_probed(grown[:count])] for count, probe in probes.items()}

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
+import numpy as np
 from safetensors.numpy import load
 
 from leafid_trainer.networks.graph import STATISTICS, Array, Branch, Node, pack_arrays
@@ -33,6 +34,26 @@ def read_layout(content: bytes) -> list[list[Block]]:
     # safetensors reads metadata only from a path.
     end = _HEADER_LENGTH_BYTES + int.from_bytes(content[:_HEADER_LENGTH_BYTES], "little")
     return list(json.loads(json.loads(content[_HEADER_LENGTH_BYTES:end])["__metadata__"]["stages"]))
+
+
+def widened(content: bytes, width: int, own_stage: bool) -> bytes:
+    """The file with a new last convolution of `width` maps, whose statistics can hold more than a bottleneck's."""
+    layout, weights = read_layout(content), load(content)
+    name, given = str(len(weights) // 2), len(weights[f"{layout[-1][-1]['convolutions'][-1]['name']}.bias"])
+    weights[f"{name}.kernel"] = np.random.default_rng(0).normal(0, given**-0.5, (1, 1, given, width))
+    weights[f"{name}.bias"] = np.zeros(width)
+    block = Block(residual=False, convolutions=[Convolution(name=name, depthwise=False, stride=1, relu=True)])
+    return write_stages([*layout, [block]] if own_stage else [*layout[:-1], [*layout[-1], block]], weights)
+
+
+def with_weights_of(content: bytes, nodes: Sequence[Node]) -> bytes:
+    """The file with the weights that its nodes have learned since they were read. Other nodes are left out."""
+    weights = {
+        f"{node.name.partition('_')[2]}.{part}": array
+        for node in nodes
+        for part, array in zip(("kernel", "bias"), node.weights, strict=False)
+    }
+    return write_stages(read_layout(content), {name: weights[name] for name in load(content)})
 
 
 def convolution_node(name: str, source: str, kernel: Array, bias: Array, stride: int = 1, relu: bool = True) -> Node:

@@ -4,12 +4,13 @@ It serves learned branches, and the making of shipped ones. Each batch is newly 
 
     cross-entropy(labels, scores)  +  2 · (1 - cos(teacher's features, guess of them))  +  drift,
 
-without the terms for which a batch has no target. Two linear heads give the scores and the guess, and are thrown away
+without the terms for which a batch has no target. Linear heads give the scores and the guess, and are thrown away
 afterwards. The drift is how far some maps lie from those that the starting weights give for a clean view.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import keras
@@ -96,8 +97,12 @@ class Distillation:
         rate: float,
         seed: int,
         anchored: Sequence[str] = (),
+        early_weights: Sequence[float] = (),
     ) -> None:
-        """The heads read the nodes `features`. `rate` is the peak share by which a step may change a kernel."""
+        """The heads read the nodes `features`. `rate` is the peak share by which a step may change a kernel.
+
+        With `early_weights` in the loss, further heads read only the first of those nodes, the first two, and so on.
+        """
         self._nodes, self._trained, self._batch, self._batches, self._rate = nodes, trained, batch, batches, rate
         keras.utils.set_random_seed(seed)
         probed = list(in_parallel(batch, range(min(_PROBED_BATCHES, batches))))
@@ -108,21 +113,30 @@ class Distillation:
         first = np.concatenate([np.concatenate(maps, axis=-1)[:, 0, 0] for maps in found])
         # A tenth of the usual deviation keeps a map that never fires from being amplified.
         mean, deviation = first.mean(axis=0), first.std(axis=0) + 0.1 * first.std(axis=0).mean() + 1e-6
-        losses: dict[str, Any] = {"species": _cross_entropy, "teacher": imitation_loss, "drift": lambda _, drift: drift}
         inputs, maps = list(self._body.inputs), self._body.outputs
         joined = ops.squeeze(ops.concatenate(maps[: len(features)], -1), (1, 2))
-        standardised, outputs = keras.layers.Dropout(_DROPOUT)((joined - mean) / deviation), {}
-        for name in probed[0].targets:
+        standardised = keras.layers.Dropout(_DROPOUT)((joined - mean) / deviation)
+        ends = np.cumsum([each.shape[-1] for each in maps[: len(features)]]).tolist()
+        read = [(end, weight) for end, weight in zip(ends, early_weights, strict=False) if weight] + [(ends[-1], 1.0)]
+        self._terms, outputs = [], []
+        for name, (end, weight) in product(probed[0].targets, read):
             wanted = np.concatenate([each.targets[name] for each in probed])
-            outputs[name] = (head := keras.layers.Dense(wanted.shape[1], name=name))(standardised)
-            head.kernel.assign(_HEAD_GAINS[name] * _ridge((first - mean) / deviation, wanted))
+            outputs.append((head := keras.layers.Dense(wanted.shape[1]))(standardised[:, :end]))
+            head.kernel.assign(_HEAD_GAINS[name] * _ridge(((first - mean) / deviation)[:, :end], wanted))
+            self._terms.append((name, weight))
         if anchored:
             inputs.append(keras.Input(shape[PIXELS]))
             former = build(keras, [replace(node, constant=True) for node in nodes], shape, anchored)
-            outputs["drift"] = _drift(maps[len(features) :], keras.tree.flatten(former([inputs[1]])))
+            outputs.append(_drift(maps[len(features) :], keras.tree.flatten(former([inputs[1]]))))
+            self._terms.append(("drift", 1.0))
         self._model = keras.Model(inputs, outputs)
         scales = [_rate_scale(ops.convert_to_numpy(each)) for each in self._model.trainable_variables]
-        self._model.compile(_RelativeAdam(scales), {name: losses[name] for name in outputs})
+        losses: dict[str, Any] = {"species": _cross_entropy, "teacher": imitation_loss, "drift": lambda _, drift: drift}
+        self._model.compile(
+            _RelativeAdam(scales),
+            [losses[name] for name, _ in self._terms],
+            loss_weights=[weight for _, weight in self._terms],
+        )
         self._model.optimizer.build(self._model.trainable_variables)
 
     def train(self, numbers: range, after_batch: Callable[[], object]) -> float:
@@ -134,7 +148,8 @@ class Distillation:
             if batch.clean is not None:
                 inputs, targets = [*inputs, batch.clean], targets | {"drift": np.zeros(len(batch.clean), np.float32)}
             self._model.reset_metrics()
-            losses.append(self._model.train_on_batch(inputs, targets, return_dict=True)["loss"])
+            wanted = [targets[name] for name, _ in self._terms]
+            losses.append(self._model.train_on_batch(inputs, wanted, return_dict=True)["loss"])
             after_batch()
         return float(np.mean(losses))
 

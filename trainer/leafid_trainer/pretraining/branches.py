@@ -20,7 +20,7 @@ from leafid.model.locate import CropRule, box_around
 from leafid.model.runtime import Network
 from leafid.parallel import in_parallel, per_thread
 from leafid_trainer.architectures.gcnn import Gcnn
-from leafid_trainer.architectures.stages import read_layout, read_stages, write_stages
+from leafid_trainer.architectures.stages import read_stages, with_weights_of
 from leafid_trainer.architectures.students import as_one
 from leafid_trainer.learning.distillation import Batch, Distillation, feature_targets
 from leafid_trainer.networks.graph import PIXELS, Array
@@ -126,9 +126,4 @@ def pretrain_branches(
     distillation = Distillation(whole.nodes, trained, [whole.output], batch, steps, _RATE, 0, anchored)
     with tqdm(desc="Distilling", total=steps, disable=None) as progress:
         distillation.train(range(steps), progress.update)
-    weights = {
-        f"{node.name.removeprefix(f'{name}_')}.{part}": array
-        for node in distillation.nodes()
-        for part, array in zip(("kernel", "bias"), node.weights, strict=False)
-    }
-    return write_stages(read_layout(start), weights)
+    return with_weights_of(start, distillation.nodes())

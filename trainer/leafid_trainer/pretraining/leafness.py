@@ -16,25 +16,13 @@ from leafid_trainer.learning.feature_cache import forward_pass
 from leafid_trainer.networks.graph import PIXELS, Array, all_nodes, pack_arrays
 from leafid_trainer.options import Options
 from leafid_trainer.pretraining.pool import Specimen
-from leafid_trainer.pretraining.props import hand, recoloured, thing
+from leafid_trainer.pretraining.props import hand, other_thing, recoloured
 from leafid_trainer.weights import shipped_locator
 
 _PENALTY = 100
 _KEPT_THINGS = 800
 _FOLIAGE_SHARE = 0.4
 _UNCROPPED_SHARE = 0.3
-
-
-def _other_thing(random: np.random.Generator, scene: Scene) -> Pixels:
-    photo, choice = scene.photos[int(random.integers(len(scene.photos)))], random.random()
-    if choice < 0.2:
-        return photo
-    if choice < 0.55:
-        return augment(photo, None, random, scene)[0]
-    if choice < 0.68:
-        return expose(any_backdrop(random, scene.size, scene.photos), random)
-    prop = hand(random) if choice < 0.88 else thing(random, scene.photos)
-    return augment(prop.picture, prop.mask, random, Scene(fill=(0.5, 1.3), photos=scene.photos))[0]
 
 
 def _leaf(random: np.random.Generator, scene: Scene, leaf: Specimen) -> Pixels:
@@ -62,7 +50,7 @@ def _scene_features(specimens: Sequence[Specimen], photos: Sequence[Pixels], sce
         random = np.random.default_rng(number)
         leaves = foliage if foliage and random.random() < _FOLIAGE_SHARE else single or foliage
         leaf = leaves[int(random.integers(len(leaves)))]
-        frame = RgbFrame(_leaf(random, scene, leaf) if number % 2 else _other_thing(random, scene))
+        frame = RgbFrame(_leaf(random, scene, leaf) if number % 2 else other_thing(random, scene))
         # Some models never crop.
         return [frame.crop(None, gcnn.input_side) if random.random() < _UNCROPPED_SHARE else cropper()(frame)[0]]
 

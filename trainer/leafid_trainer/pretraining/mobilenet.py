@@ -3,7 +3,7 @@
 import numpy as np
 from safetensors.numpy import load_file
 
-from leafid_trainer.architectures.stages import Block, Convolution, write_stages
+from leafid_trainer.architectures.stages import Block, Convolution, widened, write_stages
 from leafid_trainer.networks.graph import Array
 from leafid_trainer.teacher.dinov2 import PIXEL_DEVIATION, PIXEL_MEAN
 from leafid_trainer.teacher.weights import downloaded
@@ -51,9 +51,5 @@ def mobilenet_stages(last_width: int = 0) -> bytes:
         convolutions = [folded(f"{name}.{part}.conv", f"{name}.{part}.bn", _BOTTLENECK[part]) for part in parts]
         return {"residual": all(each["stride"] == 1 for each in convolutions), "convolutions": convolutions}
 
-    layout = [[block(name) for name in stage] for stage in _STAGES]
-    if last_width:
-        width = len(list(weights.values())[-1])
-        kernel = np.random.default_rng(0).normal(0, width**-0.5, (1, 1, width, last_width))
-        layout.append([{"residual": False, "convolutions": [stored(kernel, np.zeros(last_width), 1, True)]}])
-    return write_stages(layout, weights)
+    content = write_stages([[block(name) for name in stage] for stage in _STAGES], weights)
+    return widened(content, last_width, own_stage=True) if last_width else content

@@ -6,12 +6,14 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from leafid.augment.backdrops import turned
+from leafid.augment.backdrops import any_backdrop, turned
 from leafid.augment.cutout import Mask
+from leafid.augment.scenes import Scene, augment, expose
 from leafid.inputs.frames import Pixels
 from leafid_trainer.pretraining.pool import Specimen
 
 _SIDE = 256
+_MOST_BEND, _STRETCH = 0.045, 0.25
 _PALE_SKIN, _DARK_SKIN = np.array([245, 200, 180]), np.array([85, 52, 38])
 _WOOD_COLOURS = (15, 0.2, 0.3), (42, 0.75, 0.9)
 # Each kind's share, and its ranges of hue in degrees, saturation and value.
@@ -25,7 +27,7 @@ _LEAF_COLOURS = {
 }
 
 
-def _waves(random: np.random.Generator, size: Sequence[int], cells: int, depth: float) -> Pixels:
+def waves(random: np.random.Generator, size: Sequence[int], cells: int, depth: float) -> Pixels:
     """A smooth field around 0, as height x width x 1."""
     field = random.normal(0, depth, (cells, cells)).astype(np.float32)
     return cv2.resize(field, size, interpolation=cv2.INTER_CUBIC)[..., None]
@@ -39,9 +41,28 @@ def recoloured(leaf: Specimen, random: np.random.Generator) -> Specimen:
     wanted = 255 * cv2.cvtColor(np.array([[[hue % 360, saturation, value]]], np.float32), cv2.COLOR_HSV2RGB)[0, 0]
     gain, mean = random.uniform(0.7, 1.3), np.array(cv2.mean(leaf.picture, leaf.mask)[:3])
     tinted = cv2.transform(leaf.picture, np.column_stack([gain * np.eye(3), wanted - gain * mean]))
-    light = _waves(random, leaf.mask.shape[::-1], int(random.integers(3, 9)), random.uniform(0, 22))
+    light = waves(random, leaf.mask.shape[::-1], int(random.integers(3, 9)), random.uniform(0, 22))
     tinted = cv2.add(tinted, cv2.merge([light] * 3), dtype=cv2.CV_8U)
     return replace(leaf, picture=cv2.copyTo(tinted, leaf.mask, leaf.picture.copy()))
+
+
+def bent(leaf: Specimen, random: np.random.Generator) -> Specimen:
+    """The same margin and veins on another outline: wider or narrower, and curved as a fresh leaf is."""
+    assert leaf.mask is not None
+    assert leaf.blade is not None
+    height, width = leaf.mask.shape
+    depth, stretch = random.uniform(0, _MOST_BEND), np.exp(np.abs(random.normal(0, _STRETCH, 2)))
+    # Sampling from further out shrinks the leaf, which leaves it room to bend.
+    places = (np.dstack(np.meshgrid(*[np.linspace(-0.55, 0.55, 9)] * 2)) * stretch + 0.5).astype(np.float32)
+    places += np.dstack([waves(random, (9, 9), 4, depth) for _ in range(2)])
+    coarse = cv2.warpAffine(
+        places * np.array([width, height], np.float32),
+        np.diag([(width - 1) / 8, (height - 1) / 8, 0])[:2],
+        (width, height),
+    )
+    picture = cv2.remap(leaf.picture, coarse, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    mask, blade = (cv2.remap(each, coarse, None, cv2.INTER_NEAREST) for each in (leaf.mask, leaf.blade))
+    return replace(leaf, picture=picture, mask=mask, blade=blade) if mask.any() else leaf
 
 
 def wood_coloured(backdrop: Pixels, random: np.random.Generator) -> Pixels:
@@ -76,7 +97,7 @@ def hand(random: np.random.Generator) -> Specimen:
     add(cv2.ellipse(palm, ((129, 142), (88, 104), 0), (255,), cv2.FILLED))
     skin = (_PALE_SKIN + random.random() ** 1.5 * (_DARK_SKIN - _PALE_SKIN)) * np.exp(random.normal(0, 0.04, 3))
     depth, size = random.uniform(0.15, 0.5), (_SIDE, _SIDE)
-    light = 1 - depth * (1 - shade[..., None]) + _waves(random, size, 7, 0.06) + _waves(random, size, 60, 0.02)
+    light = 1 - depth * (1 - shade[..., None]) + waves(random, size, 7, 0.06) + waves(random, size, 60, 0.02)
     picture = np.where(mask[..., None], skin * light, random.uniform(120, 250))
     return Specimen(picture.clip(0, 255).astype(np.uint8), mask, None)
 
@@ -93,3 +114,16 @@ def thing(random: np.random.Generator, photos: Sequence[Pixels]) -> Specimen:
         tip = np.add(middle, random.uniform(70, 110) * np.array([np.sin(angle), np.cos(angle)]))
         cv2.line(mask, middle, tip.astype(int).tolist(), (255,), int(random.integers(12, 26)))
     return Specimen(turned(random, photos[int(random.integers(len(photos)))], (_SIDE, _SIDE)), mask, None)
+
+
+def other_thing(random: np.random.Generator, scene: Scene) -> Pixels:
+    """A frame without a leaf."""
+    photo, choice = scene.photos[int(random.integers(len(scene.photos)))], random.random()
+    if choice < 0.2:
+        return photo
+    if choice < 0.55:
+        return augment(photo, None, random, scene)[0]
+    if choice < 0.68:
+        return expose(any_backdrop(random, scene.size, scene.photos), random)
+    prop = hand(random) if choice < 0.88 else thing(random, scene.photos)
+    return augment(prop.picture, prop.mask, random, Scene(fill=(0.5, 1.3), photos=scene.photos))[0]

@@ -80,6 +80,23 @@ def branches(collections: tuple[Path, ...], backgrounds: Path, out: Path, view: 
     write_atomically(out, pretrain_branches(*pictures, view, steps, teacher_graph(load_teacher(teacher))))
 
 
+@pretrain.command("quick-view")
+@collections_argument
+@backgrounds_option
+@file_option
+@click.option("--crops", type=click.IntRange(64), default=160_000, help="Crops to draw, at about 50 kB of memory each.")
+@click.option("--steps", type=click.IntRange(10), default=20_000, help="Batches to train on.")
+def quick_view(collections: tuple[Path, ...], backgrounds: Path, out: Path, crops: int, steps: int) -> None:
+    """Teach the `leaf` branches that are installed to imitate the `sharp` ones."""
+    pictures = _prepared(collections, backgrounds, out)
+    load_keras()
+    from leafid_trainer.pretraining.quick_view import distil_quick_view, draw_examples
+    from leafid_trainer.weights import shipped_weights
+
+    examples = draw_examples(*pictures, shipped_weights("sharp"), crops)
+    write_atomically(out, distil_quick_view(shipped_weights("leaf"), *examples, steps))
+
+
 @pretrain.command()
 @collections_argument
 @backgrounds_option
