@@ -36,10 +36,11 @@ def _photos(folder: Path, frames: Iterable[RgbFrame]) -> Iterator[Path]:
         box = identifier.cropper.locate(frame)
         for rest in tracker.rests(frame, [box] if box or not wants_leaf else []):
             view = rest.sharpest()
-            if wants_leaf and identifier.identify_box(view.frame, view.box).verdict == "no leaf":
-                continue
+            # Blur comes first, since a very blurred leaf passes for no leaf.
             if wants_leaf and view.sharpness() < _LEAST_SHARPNESS:
                 say("Too blurred to keep: move the leaf further from the lens, or add light")
+                continue
+            if wants_leaf and identifier.identify_box(view.frame, view.box).verdict == "no leaf":
                 continue
             if rest.leaf not in groups:
                 groups[rest.leaf] = folder / f"{sitting}-leaf-{len(counts) + 1:02d}"
