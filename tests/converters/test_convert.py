@@ -172,7 +172,14 @@ def test_near_ties_that_fall_the_other_way_are_no_loss(run, shift, lost):
 def test_the_command_prints_sizes_and_accuracies_and_no_chatter(run, tmp_path):
     finished = call("convert", run.folder, "--out", tmp_path)
     assert (finished.returncode, finished.stderr) == (0, "")
-    fast = sorted(tmp_path.glob("fast-*"))
-    assert (finished.stdout.count("float32"), finished.stdout.count(" %")) == (3, 7 + len(fast))
-    assert all(f"{path} answers" in finished.stdout for path in fast)
+    assert (finished.stdout.count("float32"), finished.stdout.count(" %")) == (3, 7)
+
+
+def test_fast_models_are_written_and_listed(run, tmp_path, monkeypatch):
+    # This run's three quick rungs lie too close together for any.
+    monkeypatch.setattr("leafid_converters.fast_models._MOST_FIRST_WORK", 0.8)
+    monkeypatch.setattr("leafid_converters.early_exit._LEAST_SAVING", 1)
+    printed, fast = convert(run, tmp_path).table(), sorted(tmp_path.glob("fast-*"))
+    assert printed.count(" %") == 7 + len(fast)
+    assert all(f"{path} answers" in printed for path in fast)
     assert {Identifier(path).identify(new_leaf(0)).label for path in fast} == {name_of(0)}

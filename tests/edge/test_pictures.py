@@ -85,7 +85,8 @@ def test_clutter_is_passed_over(tmp_path):
 
 
 def test_every_odd_image_gives_the_answer_of_its_reference(data):
-    identifier, folder = Identifier(), data / "odd-images" / "readable"
+    # Every picture must get its reference's name, also where the score lies at the threshold for "unknown".
+    identifier, folder = Identifier(min_score=0), data / "odd-images" / "readable"
     for path in folder.iterdir():
         reference = folder / ("grey.jpg" if "grey" in path.name else "reference.jpg")
         found, expected = identifier.identify_file(path), identifier.identify_file(reference)

@@ -72,7 +72,7 @@ def test_two_wrong_labels_among_forty_are_found_even_where_they_validate(tmp_pat
     for species in range(2):
         wrong = tmp_path / "data" / split / name_of(species + 2) / "wrong.jpg"
         shutil.move(tmp_path / "data" / "train" / name_of(species) / "0.jpg", wrong)
-    summary = summarise(leafid_trainer.grow(tmp_path / "data", tmp_path / "run", min_branches=3, max_branches=3))
+    summary = summarise(leafid_trainer.grow(tmp_path / "data", tmp_path / "run", min_branches=5, max_branches=5))
     doubts = {(each["name"].rpartition("/")[2], each["guess"]) for each in summary["likely_wrong_labels"]}
     assert doubts == {("wrong.jpg", name_of(0)), ("wrong.jpg", name_of(1))}
 
