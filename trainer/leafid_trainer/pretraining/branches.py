@@ -6,17 +6,14 @@ taught, which a few thousand leaves would otherwise overwrite. DINOv2 adds what 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 from tqdm import tqdm
 
-from leafid.augment.cutout import Mask
 from leafid.augment.scenes import Scene, augment
 from leafid.inputs.frames import Box, Pixels, crop
-from leafid.model.locate import CropRule, box_around
+from leafid.model.locate import CropRule
 from leafid.model.runtime import Network
 from leafid.parallel import in_parallel, per_thread
 from leafid_trainer.architectures.gcnn import Gcnn
@@ -24,6 +21,7 @@ from leafid_trainer.architectures.stages import read_stages, with_weights_of
 from leafid_trainer.architectures.students import as_one
 from leafid_trainer.learning.distillation import Batch, Distillation, feature_targets
 from leafid_trainer.networks.graph import PIXELS, Array
+from leafid_trainer.pretraining.boxes import before_pose, mislocated, true_box
 from leafid_trainer.pretraining.mobilenet import mobilenet_stages
 from leafid_trainer.pretraining.pool import Specimen
 from leafid_trainer.teacher.dinov2 import INPUT_SIDE
@@ -31,7 +29,6 @@ from leafid_trainer.teacher.dinov2 import INPUT_SIDE
 _CROP = Gcnn.input_side
 _RATE = 0.01
 _ANCHORED_STAGES = 4
-_LOCATOR_ERROR = 0.045
 # A little wider than the student's crop, so that the teacher sees all that the student may.
 _TEACHER_RULE = CropRule(reach=2.5)
 
@@ -58,14 +55,6 @@ VIEWS = {
 }
 
 
-def _true_box(blade: Mask | None, shape: Sequence[int], rule: CropRule) -> Box:
-    """The box that a perfect locator would give; the whole frame where there is no blade."""
-    height, width = shape[:2]
-    small = None if blade is None else cv2.resize(blade, (32, 32), interpolation=cv2.INTER_AREA)
-    box = None if small is None else box_around(small, width, height, rule)
-    return box or Box.whole(width, height)
-
-
 def _on_plain_sheet(specimen: Specimen, brightness: int) -> Pixels:
     """The leaf with nothing behind it. Targets made from this say nothing that the student should ignore."""
     if specimen.mask is None:
@@ -79,7 +68,7 @@ def _teacher_targets(specimens: Sequence[Specimen], teacher: bytes) -> Array:
     network = per_thread(lambda: Network(teacher))
 
     def look(specimen: Specimen) -> Array:
-        box = _true_box(specimen.blade, specimen.picture.shape, _TEACHER_RULE)
+        box = true_box(specimen.blade, specimen.picture.shape, _TEACHER_RULE)
         shown = crop(_on_plain_sheet(specimen, 255), box, INPUT_SIDE)
         return np.asarray((network()(shown) + network()(cv2.flip(shown, -1))) / 2)
 
@@ -91,15 +80,12 @@ def _example(specimen: Specimen, random: np.random.Generator, scene: Scene, view
     """(augmented, clean) x the view's cuts, all in register."""
     frame, pose = augment(specimen.picture, specimen.mask, random, scene)
     blade = None if specimen.blade is None else cv2.warpAffine(specimen.blade, pose, scene.size)
-    box = _true_box(blade, frame.shape, CropRule())
-    error = np.eye(3) + np.vstack([random.normal(0, _LOCATOR_ERROR, (2, 3)), np.zeros(3)])
-    in_frame = np.vstack([np.column_stack([box.right, box.down, box.centre]), (0, 0, 1)]) @ error
-    in_clean = np.linalg.solve(np.vstack([pose, (0, 0, 1)]), in_frame)
+    in_frame = mislocated(true_box(blade, frame.shape, CropRule()), random)
+    in_clean = before_pose(in_frame, pose)
     cuts = [(*random.integers(_CROP - size + 1, size=2), size) for size in view.cuts]
 
-    def views(picture: Pixels, matrix: NDArray[Any]) -> list[Pixels]:
-        right, down, centre = (tuple(column) for column in matrix[:2].T)
-        sharp = crop(picture, Box(centre, right, down), _CROP)
+    def views(picture: Pixels, box: Box) -> list[Pixels]:
+        sharp = crop(picture, box, _CROP)
         return [cv2.resize(sharp[y : y + size, x : x + size], (view.side,) * 2) for x, y, size in cuts]
 
     return np.array([views(frame, in_frame), views(_on_plain_sheet(specimen, 240), in_clean)])

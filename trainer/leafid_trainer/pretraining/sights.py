@@ -14,15 +14,15 @@ from leafid.augment.backdrops import any_backdrop, turned
 from leafid.augment.cutout import without_specks
 from leafid.augment.scenes import Scene, augment, expose, laid_on, pose_at, random_part
 from leafid.inputs.frames import Box, Pixels, crop
-from leafid.model.locate import CropRule, box_around
+from leafid.model.locate import CropRule
 from leafid_trainer.architectures.gcnn import Gcnn
 from leafid_trainer.networks.graph import Array
+from leafid_trainer.pretraining.boxes import before_pose, mislocated, true_box
 from leafid_trainer.pretraining.pool import Specimen
 from leafid_trainer.pretraining.props import bent, other_thing, recoloured, waves
 
 SIDE = Gcnn.input_side
 _SIZE = (SIDE, SIDE)
-_LOCATOR_ERROR = 0.045
 _BENT_SHARE, _RECOLOURED_SHARE, _UNCROPPED_SHARE, _SHADED_SHARE, _TINTED_SHARE = 0.65, 0.2, 0.06, 0.5, 0.3
 _SHEET_BRIGHTNESS = 245
 _LARGEST_GLINT = 0.03
@@ -66,18 +66,15 @@ class Sights:
         assert leaf.mask is not None
         assert leaf.blade is not None
         frame, pose = augment(leaf.picture, leaf.mask, random, self._scene)
-        blade = cv2.resize(cv2.warpAffine(leaf.blade, pose, size), (32, 32), interpolation=cv2.INTER_AREA)
-        box = box_around(blade, *size, CropRule()) or Box.whole(*size)
-        in_leaf = np.linalg.solve(np.vstack([pose, (0, 0, 1)]), _matrix(box))
+        box = true_box(cv2.warpAffine(leaf.blade, pose, size), frame.shape, CropRule())
+        # A little wider, so that the teacher sees all that the student may.
+        wider = before_pose(box, pose, 1.08)
         if random.random() < _UNCROPPED_SHARE:
             box = Box.whole(*size)
-        error = np.eye(3) + np.vstack([random.normal(0, _LOCATOR_ERROR, (2, 3)), np.zeros(3)])
-        # A little wider, so that the teacher sees all that the student may.
-        wider = _box(in_leaf @ np.diag([1.08, 1.08, 1]))
         alpha = crop(np.pad(leaf.mask[1:-1, 1:-1], 1), wider, SIDE).astype(np.float32) / 255
         sheet = np.full((*_SIZE, 3), _SHEET_BRIGHTNESS, np.uint8)
         clean = cv2.blendLinear(crop(leaf.picture, wider, SIDE), sheet, alpha, 1 - alpha)
-        return crop(frame, _box(_matrix(box) @ error), SIDE), clean
+        return crop(frame, mislocated(box, random), SIDE), clean
 
     def _part_of_a_leaf(self, random: np.random.Generator) -> Pixels:
         return self._strewn(random, 1, SIDE * random.uniform(1.1, 2.2))
@@ -130,13 +127,3 @@ class Sights:
 def _without_glints(leaf: Specimen) -> Specimen:
     """Gloss looks like a white sheet, and leaves holes in a mask that the teacher would take for damage."""
     return leaf if leaf.mask is None else replace(leaf, mask=without_specks(leaf.mask // 255, _LARGEST_GLINT, 0))
-
-
-def _matrix(box: Box) -> Array:
-    """From the square between -1 and 1 to the box."""
-    return np.vstack([np.column_stack([box.right, box.down, box.centre]), (0, 0, 1)])
-
-
-def _box(matrix: Array) -> Box:
-    right, down, centre = (tuple(column) for column in matrix[:2].T)
-    return Box(centre, right, down)
