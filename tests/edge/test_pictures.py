@@ -10,6 +10,7 @@ from leafid import Identifier, PictureError
 from leafid.bench.synthetic import draw_leaf
 from leafid.inputs.folders import find_pictures
 from leafid.inputs.pictures import read_picture
+from leafid.model.result import DEFAULT_MIN_SCORE
 from tests.helpers import jpeg
 
 LEAF = draw_leaf(0, 0, (320, 240))
@@ -87,10 +88,13 @@ def test_clutter_is_passed_over(tmp_path):
 def test_every_odd_image_gives_the_answer_of_its_reference(data):
     # Every picture must get its reference's name, also where the score lies at the threshold for "unknown".
     identifier, folder = Identifier(min_score=0), data / "odd-images" / "readable"
+    default = Identifier()
     for path in folder.iterdir():
         reference = folder / ("grey.jpg" if "grey" in path.name else "reference.jpg")
         found, expected = identifier.identify_file(path), identifier.identify_file(reference)
         assert found.label == expected.label, path.name
+        if abs(expected.candidates[0].score - DEFAULT_MIN_SCORE) > 0.02:
+            assert default.identify_file(path).label == default.identify_file(reference).label, path.name
         # Two species may tie, and then swap places.
         assert found.scores[expected.candidates[0].label] > found.candidates[0].score - 0.02, path.name
 
