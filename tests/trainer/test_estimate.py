@@ -37,6 +37,16 @@ def test_shots_that_look_alike_stay_together():
     assert (series.reshape(8, 5) == series[::5, None]).all()
 
 
+@pytest.mark.parametrize("species", [2, 3, 12])
+def test_unrelated_pictures_form_no_long_series_and_typical_ones_validate(species):
+    random, labels = np.random.default_rng(0), np.repeat(np.arange(species), 100)
+    looks = random.normal(0, 1, (len(labels), 12)) + random.normal(0, 0.3, (species, 12))[labels]
+    entries = with_series(entries_of(list(map(str, labels))), dict(enumerate(looks)), FOLIAGE)
+    assert max(Counter(entry.series for entry in entries).values()) <= 20
+    validation = make_split(entries, np.arange(len(entries)), 0).validation
+    assert np.bincount(labels[validation]).min() >= 20
+
+
 def test_one_long_sitting_is_divided_and_given_groups_stay():
     entries = entries_of("a" * 12, [float(n) for n in range(12)])
     entries[0] = replace(entries[0], group="1")

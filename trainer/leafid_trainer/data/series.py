@@ -1,11 +1,11 @@
 """Guesses which pictures show one plant, where the user gave no groups. Such a series never lies across a split.
 
-Two pictures of a species are linked if they were taken in one sitting, or if they look more alike than pictures of
-different species usually do.
+Two pictures of a species are linked if they were taken in one sitting, or if they look more alike than chance
+explains. Pictures of different species show what chance gives.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +17,9 @@ from leafid_trainer.networks.graph import Array
 
 # Pictures are compared within runs of so many files, and with so many of other species.
 _MOST_COMPARED = 1500
+# The links that chance may give each picture. Near one, they would chain a whole species together, and leave only its
+# oddest pictures to validate.
+_CHANCE_LINKS = 0.25
 
 
 @dataclass(frozen=True)
@@ -37,10 +40,10 @@ FOLIAGE, PICKED_LEAVES, BY_TIME_ALONE = Linking(0.85, 0.8, 1800), Linking(0.25, 
 def with_series(entries: Sequence[Entry], looks: dict[int, Array], linking: Linking) -> list[Entry]:
     """The entries, each with a series if it had neither that nor a group. `looks` has the features of some."""
     points = np.zeros((len(entries), len(next(iter(looks.values()), ()))), np.float32)
-    seen, reach = np.isin(np.arange(len(entries)), list(looks)), 0.0
+    seen = np.isin(np.arange(len(entries)), list(looks))
     if looks:
         points[list(looks)] = _directions(np.stack(list(looks.values())))
-        reach = _usual_distance(points[seen], np.array([entry.label for entry in entries])[seen], linking.closeness)
+    reach = _reach(points[seen], np.array([entry.label for entry in entries])[seen], linking.closeness)
     times = np.array([entry.taken for entry in entries], float)
     by_species, found = defaultdict(list), list(entries)
     for index, entry in enumerate(entries):
@@ -48,7 +51,7 @@ def with_series(entries: Sequence[Entry], looks: dict[int, Array], linking: Link
             by_species[entry.label].append(index)
     for members in by_species.values():
         for some in np.array_split(members, len(members) // _MOST_COMPARED + 1):
-            alike = (1 - points[some] @ points[some].T < reach) & seen[some] & seen[some, None]
+            alike = (1 - points[some] @ points[some].T < reach(len(some))) & seen[some] & seen[some, None]
             numbers = linked(len(some), *np.nonzero(alike | (abs(times[some] - times[some, None]) <= linking.seconds)))
             for number in np.unique(numbers):
                 whole = some[numbers == number]
@@ -64,11 +67,15 @@ def _directions(features: Array) -> Array:
     return np.asarray(standard / (np.linalg.norm(standard, axis=1, keepdims=True) + 1e-9))
 
 
-def _usual_distance(points: Array, labels: Array, quantile: float) -> float:
+def _reach(points: Array, labels: Array, closeness: float) -> Callable[[int], float]:
+    """The distance below which to link, for a species with some number of pictures."""
     points, labels = (each[:: len(labels) // _MOST_COMPARED + 1] for each in (points, labels))
     if len(set(labels)) < 2:
-        return 0.0
-    return float(np.quantile(np.where(labels == labels[:, None], 2, 1 - points @ points.T).min(axis=1), quantile))
+        return lambda _: 0.0
+    distances, unrelated = 1 - points @ points.T, labels != labels[:, None]
+    usual = np.quantile(np.where(unrelated, distances, 2).min(axis=1), closeness)
+    by_chance = np.sort(distances[unrelated])
+    return lambda pictures: float(min(usual, by_chance[int(len(by_chance) * _CHANCE_LINKS / pictures)]))
 
 
 def _divided(members: Array, places: Array, most: float) -> Iterator[Array]:
