@@ -15,7 +15,7 @@ SEEN_SIDE = 224
 INPUT_SIDE = 2 * SEEN_SIDE
 """Cropping filters nothing, so the graph takes twice the side that it needs, and averages."""
 # Time goes with the number of tokens. Leaving out the corners costs less accuracy than a smaller picture does.
-_READ_SHARE = 13 / 16
+_READ_SHARE = 181 / 257
 PIXEL_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
 PIXEL_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32) * 255
 
@@ -39,7 +39,7 @@ def teacher_graph(model: Dinov2, read_share: float = _READ_SHARE) -> bytes:
 def _central_patches(cells: int, share: float) -> Array:
     """The numbers of the patches that make up this share of the tokens, with the class token."""
     distances = np.hypot(*(np.indices((cells, cells)) - (cells - 1) / 2))
-    return np.sort(np.argsort(distances, axis=None, kind="stable")[: int(share * (cells**2 + 1)) - 1])
+    return np.sort(np.argsort(distances, axis=None, kind="stable")[: round(share * (cells**2 + 1)) - 1])
 
 
 def _centred(weights: Array, axis: int) -> Array:

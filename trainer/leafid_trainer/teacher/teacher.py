@@ -23,7 +23,7 @@ _DISCRIMINANT = DiscriminantConfig(
 )
 # A small collection can afford augmented copies for the teacher too: so many crops in all, at an effort of 1.
 _CROPS, _MOST_COPIES = 900, 4
-_TYPICAL_MULTIPLY_ADDS = 6e9
+_TYPICAL_MULTIPLY_ADDS = 4e9
 # An unlabelled picture is given the teacher's label where that has this score.
 _SURE_ENOUGH = 0.6
 
