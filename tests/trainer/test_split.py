@@ -42,6 +42,12 @@ def test_a_species_with_one_plant_is_split_by_picture_and_left_out_of_the_estima
     assert {entries[index].label for index in np.flatnonzero(split.scored)} == {"many"}
 
 
+@pytest.mark.parametrize(("plants", "aside"), [((60, 39, 1), 40), ((55, 34, 11), 11), ((70, 29, 1), 30), ((99, 1), 1)])
+def test_a_stray_picture_validates_alone_only_where_no_plant_can(plants, aside):
+    entries = entries_of(("a", str(plant), "") for plant, size in enumerate(plants) for _ in range(size))
+    assert make_split(entries, np.arange(100), 0).validation.sum() == aside
+
+
 def test_marked_validation_rows_stay_and_take_their_plant_along():
     entries = entries_of([("a", "1", "val"), ("a", "1", ""), *[("a", str(n), "") for n in range(2, 20)]])
     assert np.flatnonzero(make_split(entries, np.arange(20), 0).validation).tolist() == [0, 1]

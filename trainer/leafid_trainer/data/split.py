@@ -126,11 +126,12 @@ def _choose_units(
         sizes = Counter(unit for unit in unit_of[members] if unit not in barred)
         wanted = max(1, round(share * len(members)))
         shuffled = random.permutation(list(sizes)).tolist()
-        # Whole plants that fit the share come first; failing those, the smallest plant serves.
+        # Whole plants that fit the share come first. The smallest other serves where it misses by a smaller factor.
         for unit in sorted(shuffled, key=lambda unit: max(sizes[unit], _LEEWAY * wanted)):
             aside = len(members) - in_training[label]
             taken = Counter(labels[units[unit]].tolist())
-            if aside and (aside >= wanted or aside + sizes[unit] > _LEEWAY * wanted):
+            with_it = aside + sizes[unit]
+            if aside >= wanted or (with_it > _LEEWAY * wanted and aside * with_it >= wanted**2):
                 continue
             if all(2 * (in_training[name] - count) >= len(by_species[name]) for name, count in taken.items()):
                 validation[units[unit]] = True
