@@ -88,17 +88,7 @@ def test_pretrain_distils_branches_that_fit_in_place_of_the_shipped_ones(pool, t
     assert read_layout(content) == read_layout(shipped)
     for name in (name for name in start if name.endswith("kernel")):
         assert not np.array_equal(load(content)[name], start[name])
-        assert np.corrcoef(load(content)[name].ravel(), start[name].ravel())[0, 1] > 0.9
-    ends = [f"{stage[-1]['convolutions'][-1]['name']}.bias" for stage in read_layout(content)]
-    assert [len(load(content)[name]) for name in ends] == [len(load(shipped)[name]) for name in ends]
-
-
-def test_pretrain_slims_the_installed_branches(pool, tmp_path):
-    options = "--view", "leaf", "--crops", 64, "--steps", 10, "--tolerance", 0.2
-    in_process("pretrain", "slim", *pool, *options, "--out", tmp_path / "leaf")
-    content, shipped = (tmp_path / "leaf").read_bytes(), shipped_weights("leaf")
-    assert read_layout(content) == read_layout(shipped)
-    assert len(content) < 0.8 * len(shipped)
+        assert np.corrcoef(load(content)[name].ravel(), load(shipped)[name].ravel())[0, 1] > 0.8
 
 
 def test_pretrain_teaches_the_quick_view_behind_its_first_stage(pool, tmp_path):

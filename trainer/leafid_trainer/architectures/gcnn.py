@@ -6,7 +6,7 @@ import numpy as np
 from safetensors.numpy import load
 
 from leafid_trainer.architectures.base import Architecture, Student
-from leafid_trainer.architectures.stages import read_stages, with_weights_of
+from leafid_trainer.architectures.stages import read_stages
 from leafid_trainer.architectures.students import SHARED_STAGES, as_one, students_of
 from leafid_trainer.learning.bank import Bank
 from leafid_trainer.learning.probes import Probes
@@ -41,14 +41,15 @@ class Gcnn(Architecture):
         self._chains = {"leaf": self.leaf_stages, "sharp": joined}
 
     def files_behind(self, grown: Sequence[Branch], probes: Mapping[int, Array]) -> dict[str, bytes]:
-        """A view's file and its part of the bank serve only if they fit the run's stages, which take their places."""
-        from leafid_trainer.architectures.lineage import imitates
+        """A view's file and its part of the bank serve only if the run's branches came from that file."""
+        own = {node.name: node.weights for node in all_nodes(grown)}
 
-        own, files = all_nodes(grown), {}
-        for view, chain in self._chains.items():
-            if imitates(all_nodes(chain), own, view, _SIDE):
-                theirs = [node for node in own if node.name.startswith(view)]
-                files[view] = with_weights_of(self._files[view], [*all_nodes(chain), *theirs])
+        def fits(view: str) -> bool:
+            ours = {node.name: node.weights for node in all_nodes(self._chains[view])}
+            theirs = [name for name in own if name.startswith(view)]
+            return all(name in ours and all(map(np.array_equal, own[name], ours[name])) for name in theirs)
+
+        files = {view: self._files[view] for view in self._chains if fits(view)}
         stale = [f"/{view}_" for view in self._chains if view not in files] + ["disturbance/"] * ("leaf" not in files)
         banked = {key: rows for key, rows in self.bank.arrays.items() if not any(part in key for part in stale)}
         files["bank"] = pack_arrays(banked)

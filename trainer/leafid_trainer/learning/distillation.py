@@ -8,7 +8,7 @@ without the terms for which a batch has no target. Linear heads give the scores 
 afterwards. The drift is how far some maps lie from those that the starting weights give for a clean view.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -32,8 +32,6 @@ _BIAS_RATE, _HEAD_RATE = 0.3, 0.1
 # Heads start from a ridge regression on the first batches. Random ones would distort the features.
 _PROBED_BATCHES = 24
 _RIDGE = 0.5
-# As a share of the usual variance. It keeps a map that seldom fires from ruling the drift.
-_VARIANCE_FLOOR = 0.05
 _HEAD_GAINS = {"species": 8.0, "teacher": 4.0}
 
 
@@ -100,12 +98,10 @@ class Distillation:
         seed: int,
         anchored: Sequence[str] = (),
         early_weights: Sequence[float] = (),
-        former: Sequence[Node] = (),
     ) -> None:
         """The heads read the nodes `features`. `rate` is the peak share by which a step may change a kernel.
 
         With `early_weights` in the loss, further heads read only the first of those nodes, the first two, and so on.
-        The `anchored` maps are held to those of the `former` nodes, which by default are `nodes` as they start.
         """
         self._nodes, self._trained, self._batch, self._batches, self._rate = nodes, trained, batch, batches, rate
         keras.utils.set_random_seed(seed)
@@ -113,13 +109,25 @@ class Distillation:
         shape = {PIXELS: probed[0].pixels.shape[1:]}
         frozen = [replace(node, constant=node.name not in trained) for node in nodes]
         self._body = build(keras, frozen, shape, [*features, *anchored])
+        found = [keras.tree.flatten(self._body.predict_on_batch([each.pixels]))[: len(features)] for each in probed]
+        first = np.concatenate([np.concatenate(maps, axis=-1)[:, 0, 0] for maps in found])
+        # A tenth of the usual deviation keeps a map that never fires from being amplified.
+        mean, deviation = first.mean(axis=0), first.std(axis=0) + 0.1 * first.std(axis=0).mean() + 1e-6
         inputs, maps = list(self._body.inputs), self._body.outputs
-        heads = list(self._heads(probed, len(features), early_weights)) if features else []
-        self._terms, outputs = [(name, weight) for name, weight, _ in heads], [output for _, _, output in heads]
+        joined = ops.squeeze(ops.concatenate(maps[: len(features)], -1), (1, 2))
+        standardised = keras.layers.Dropout(_DROPOUT)((joined - mean) / deviation)
+        ends = np.cumsum([each.shape[-1] for each in maps[: len(features)]]).tolist()
+        read = [(end, weight) for end, weight in zip(ends, early_weights, strict=False) if weight] + [(ends[-1], 1.0)]
+        self._terms, outputs = [], []
+        for name, (end, weight) in product(probed[0].targets, read):
+            wanted = np.concatenate([each.targets[name] for each in probed])
+            outputs.append((head := keras.layers.Dense(wanted.shape[1]))(standardised[:, :end]))
+            head.kernel.assign(_HEAD_GAINS[name] * _ridge(((first - mean) / deviation)[:, :end], wanted))
+            self._terms.append((name, weight))
         if anchored:
             inputs.append(keras.Input(shape[PIXELS]))
-            anchor = build(keras, [replace(node, constant=True) for node in former or nodes], shape, anchored)
-            outputs.append(_drift(maps[len(features) :], keras.tree.flatten(anchor([inputs[1]]))))
+            former = build(keras, [replace(node, constant=True) for node in nodes], shape, anchored)
+            outputs.append(_drift(maps[len(features) :], keras.tree.flatten(former([inputs[1]]))))
             self._terms.append(("drift", 1.0))
         self._model = keras.Model(inputs, outputs)
         scales = [_rate_scale(ops.convert_to_numpy(each)) for each in self._model.trainable_variables]
@@ -130,25 +138,6 @@ class Distillation:
             loss_weights=[weight for _, weight in self._terms],
         )
         self._model.optimizer.build(self._model.trainable_variables)
-
-    def _heads(
-        self, probed: Sequence[Batch], count: int, early_weights: Sequence[float]
-    ) -> Iterator[tuple[str, float, Any]]:
-        """On the body's first `count` outputs: each head's target, its weight in the loss, and its output."""
-        found = [keras.tree.flatten(self._body.predict_on_batch([each.pixels]))[:count] for each in probed]
-        first = np.concatenate([np.concatenate(maps, axis=-1)[:, 0, 0] for maps in found])
-        # A tenth of the usual deviation keeps a map that never fires from being amplified.
-        mean, deviation = first.mean(axis=0), first.std(axis=0) + 0.1 * first.std(axis=0).mean() + 1e-6
-        maps = self._body.outputs[:count]
-        joined = ops.squeeze(ops.concatenate(maps, -1), (1, 2))
-        standardised = keras.layers.Dropout(_DROPOUT)((joined - mean) / deviation)
-        ends = np.cumsum([each.shape[-1] for each in maps]).tolist()
-        read = [(end, weight) for end, weight in zip(ends, early_weights, strict=False) if weight] + [(ends[-1], 1.0)]
-        for name, (end, weight) in product(probed[0].targets, read):
-            wanted = np.concatenate([each.targets[name] for each in probed])
-            output = (head := keras.layers.Dense(wanted.shape[1]))(standardised[:, :end])
-            head.kernel.assign(_HEAD_GAINS[name] * _ridge(((first - mean) / deviation)[:, :end], wanted))
-            yield name, weight, output
 
     def train(self, numbers: range, after_batch: Callable[[], object]) -> float:
         """Train on the next batches, and give their mean loss."""
@@ -188,10 +177,8 @@ def _ridge(features: Array, wanted: Array) -> Array:
 
 def _drift(found: Sequence[Any], wanted: Sequence[Any]) -> Any:
     """For each view, the squared distance between two sets of maps, in units of each channel's variance."""
-    drifts = []
-    for ours, theirs in zip(found, wanted, strict=True):
-        variances = ops.var(theirs, (0, 1, 2))
-        drifts.append(
-            ops.mean(ops.square(ours - theirs) / (variances + _VARIANCE_FLOOR * ops.mean(variances)), (1, 2, 3))
-        )
+    drifts = [
+        ops.mean(ops.square(ours - theirs) / (ops.var(theirs, (0, 1, 2)) + 1e-6), (1, 2, 3))
+        for ours, theirs in zip(found, wanted, strict=True)
+    ]
     return sum(drifts) / len(drifts)

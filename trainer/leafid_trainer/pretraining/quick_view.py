@@ -4,6 +4,9 @@ Those stand in for DINOv2 as a teacher assistant (Mirzadeh et al., 2020). They d
 many drawn crops can have a target of its own.
 """
 
+from collections import Counter
+from collections.abc import Sequence
+
 import numpy as np
 from tqdm import tqdm
 
@@ -14,6 +17,7 @@ from leafid_trainer.architectures.students import SHARED_STAGES
 from leafid_trainer.learning.distillation import Batch, Distillation, feature_targets
 from leafid_trainer.learning.feature_cache import forward_pass
 from leafid_trainer.networks.graph import PIXELS, Array, all_nodes
+from leafid_trainer.pretraining.pool import Specimen
 from leafid_trainer.pretraining.sights import SIDE, Sights
 
 _RATE, _BATCH = 0.012, 64
@@ -24,9 +28,13 @@ _PROJECTOR_WIDTH = 384
 _MOST_FITTED = 20_000
 
 
-def draw_examples(sights: Sights, sharp: bytes, count: int) -> tuple[Pixels, Array]:
+def draw_examples(
+    specimens: Sequence[Specimen], photos: Sequence[Pixels], sharp: bytes, count: int
+) -> tuple[Pixels, Array]:
     """Thinned crops, and the features that the `sharp` stages give for the same views when clean."""
-    stages = read_stages(sharp, "sharp", PIXELS)
+    pictures, stages = Counter(each.label for each in specimens), read_stages(sharp, "sharp", PIXELS)
+    # A species with many pictures is drawn more often, but not in proportion.
+    sights = Sights(specimens, np.array([pictures[each.label] ** -0.5 for each in specimens]), photos)
     crops = np.zeros((count, SIDE // 2, SIDE // 2, 3), np.uint8)
 
     def clean_crop(number: int) -> list[Pixels]:

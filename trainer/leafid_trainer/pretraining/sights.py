@@ -4,7 +4,6 @@ The teacher's crop has no backdrop, odd light or blur, so the branches learn to 
 would be learned by heart, so leaves are also bent, recoloured and heaped, and photos are mixed.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -30,10 +29,9 @@ _LARGEST_GLINT = 0.03
 
 
 class Sights:
-    def __init__(self, specimens: Sequence[Specimen], photos: Sequence[Pixels]) -> None:
-        pictures = Counter(each.label for each in specimens)
-        # A species with many pictures is drawn more often, but not in proportion.
-        odds = np.array([pictures[each.label] ** -0.5 for each in specimens])
+    """`odds` says how often each specimen is drawn, against others that have a mask as it does, or lack one."""
+
+    def __init__(self, specimens: Sequence[Specimen], odds: Array, photos: Sequence[Pixels]) -> None:
         self._specimens, self._scene = [*map(_without_glints, specimens)], Scene((288, 288), (0.6, 1.0), photos)
         cut_out = np.array([each.mask is not None for each in specimens])
         self._leaf_odds, self._foliage_odds = odds * cut_out, odds * ~cut_out

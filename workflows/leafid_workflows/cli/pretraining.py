@@ -20,9 +20,6 @@ if TYPE_CHECKING:
 collections_argument = click.argument("collections", type=PATH, nargs=-1, required=True)
 backgrounds_option = click.option("--backgrounds", type=PATH, required=True, help="A folder of photos without leaves.")
 file_option = click.option("--out", type=PATH, required=True, help="The file to write.")
-view_option = click.option(
-    "--view", type=click.Choice(["leaf", "sharp"]), required=True, help="The view that they serve."
-)
 
 
 @click.group()
@@ -68,7 +65,7 @@ def locator(collections: tuple[Path, ...], backgrounds: Path, out: Path, scenes:
 @collections_argument
 @backgrounds_option
 @file_option
-@view_option
+@click.option("--view", type=click.Choice(["leaf", "sharp"]), required=True, help="The view that they serve.")
 @click.option("--steps", type=click.IntRange(10), default=4000, help="Batches to train on.")
 @click.option("--teacher", default=DEFAULT_TEACHER, metavar="NAME_OR_FOLDER", help="As for `trainer grow`.")
 def branches(collections: tuple[Path, ...], backgrounds: Path, out: Path, view: str, steps: int, teacher: str) -> None:
@@ -94,32 +91,10 @@ def quick_view(collections: tuple[Path, ...], backgrounds: Path, out: Path, crop
     pictures = _prepared(collections, backgrounds, out)
     load_keras()
     from leafid_trainer.pretraining.quick_view import distil_quick_view, draw_examples
-    from leafid_trainer.pretraining.sights import Sights
     from leafid_trainer.weights import shipped_weights
 
-    examples = draw_examples(Sights(*pictures), shipped_weights("sharp"), crops)
+    examples = draw_examples(*pictures, shipped_weights("sharp"), crops)
     write_atomically(out, distil_quick_view(shipped_weights("leaf"), *examples, steps))
-
-
-@pretrain.command()
-@collections_argument
-@backgrounds_option
-@file_option
-@view_option
-@click.option("--crops", type=click.IntRange(64), default=20_000, help="Crops to draw, at 110 kB of memory each.")
-@click.option("--steps", type=click.IntRange(10), default=8000, help="Batches to train on.")
-@click.option("--tolerance", type=click.FloatRange(0, 0.5), default=0.04, help="The variance that a layer may lose.")
-def slim(
-    collections: tuple[Path, ...], backgrounds: Path, out: Path, view: str, crops: int, steps: int, tolerance: float
-) -> None:
-    """Drop the inner maps that a view's installed branches can do without."""
-    pictures = _prepared(collections, backgrounds, out)
-    load_keras()
-    from leafid_trainer.pretraining.sights import Sights
-    from leafid_trainer.pretraining.slimming import slimmed
-    from leafid_trainer.weights import shipped_weights
-
-    write_atomically(out, slimmed(shipped_weights(view), view, Sights(*pictures), crops, steps, tolerance))
 
 
 @pretrain.command()
