@@ -51,7 +51,9 @@ def with_series(entries: Sequence[Entry], looks: dict[int, Array], linking: Link
             by_species[entry.label].append(index)
     for members in by_species.values():
         for some in np.array_split(members, len(members) // _MOST_COMPARED + 1):
-            alike = (1 - points[some] @ points[some].T < reach(len(some))) & seen[some] & seen[some, None]
+            alike = (
+                (1 - points[some] @ points[some].T < reach(max(1, seen[some].sum()))) & seen[some] & seen[some, None]
+            )
             numbers = linked(len(some), *np.nonzero(alike | (abs(times[some] - times[some, None]) <= linking.seconds)))
             for number in np.unique(numbers):
                 whole = some[numbers == number]
@@ -68,7 +70,7 @@ def _directions(features: Array) -> Array:
 
 
 def _reach(points: Array, labels: Array, closeness: float) -> Callable[[int], float]:
-    """The distance below which to link, for a species with some number of pictures."""
+    """The distance below which to link, for a species with some number of compared pictures."""
     points, labels = (each[:: len(labels) // _MOST_COMPARED + 1] for each in (points, labels))
     if len(set(labels)) < 2:
         return lambda _: 0.0
