@@ -52,7 +52,9 @@ def with_series(entries: Sequence[Entry], looks: dict[int, Array], linking: Link
     for members in by_species.values():
         for some in np.array_split(members, len(members) // _MOST_COMPARED + 1):
             alike = (
-                (1 - points[some] @ points[some].T < reach(max(1, seen[some].sum()))) & seen[some] & seen[some, None]
+                (1 - points[some] @ points[some].T < reach(max(1, int(seen[some].sum()))))
+                & seen[some]
+                & seen[some, None]
             )
             numbers = linked(len(some), *np.nonzero(alike | (abs(times[some] - times[some, None]) <= linking.seconds)))
             for number in np.unique(numbers):
